@@ -71,9 +71,9 @@ def main() -> None:
             replace(segment, offset_s=segment.offset_s + stream.audio_time) for segment in talk.segments
         ]
         for block in read_audio(talk.audio):
-            began_s, calls = perf_counter(), stream.window.model_calls
+            began_s, calls = perf_counter(), stream.policy.model_calls
             words += [word for commit in stream.push(block) for word in commit.words]
-            if stream.window.model_calls > calls:
+            if stream.policy.model_calls > calls:
                 steps.append(
                     (stream.audio_time, perf_counter() - began_s, psutil.Process().memory_info().rss)
                 )

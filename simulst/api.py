@@ -1,7 +1,7 @@
 """The Python interface: load a model, open a stream, push samples, get commits."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 
 import numpy as np
@@ -9,13 +9,13 @@ import numpy as np
 from simulst.audio.voice import SileroDetector
 from simulst.clock import SAMPLE_RATE
 from simulst.models import loading, store
+from simulst.models.adapter import Adapter
 from simulst.models.catalogue import Card
 from simulst.models.footprint import parse_precision
 from simulst.models.hardware import Hardware
 from simulst.settings import Settings
-from simulst.streaming.attention_stream import AttentionStream
+from simulst.streaming.chunked import ChunkedStream
 from simulst.streaming.commit import Stream
-from simulst.streaming.step import Step
 from simulst.task import Task, Term
 
 
@@ -24,7 +24,7 @@ class Model:
     """Weights in memory. One model serves any number of streams."""
 
     card: Card
-    adapter: loading.Adapter
+    adapter: Adapter
 
     def stream(
         self,
@@ -40,13 +40,15 @@ class Model:
 
     def warm_up(self, task: Task, settings: Settings) -> None:
         """Pay for the first call's set-up now, instead of with the first words."""
-        self.adapter.decoder(task, settings).decode(Step(np.zeros(SAMPLE_RATE, np.float32)))
+        stream = self.open(task, replace(settings, voice_gate=False))
+        stream.buffer(np.zeros(SAMPLE_RATE, np.float32))
+        stream.finish()
 
-    def open(self, task: Task, settings: Settings) -> AttentionStream:
+    def open(self, task: Task, settings: Settings) -> ChunkedStream:
         self.card.require(task)
         settings = self.card.family.complete(settings)
         detector = SileroDetector() if settings.voice_gate else None
-        return AttentionStream(self.adapter.decoder(task, settings), settings, task.target.code, detector)
+        return ChunkedStream(self.adapter.policy(task, settings), settings, detector)
 
 
 def load_model(

@@ -9,6 +9,10 @@ class SimulstError(Exception):
     """A fault that the user can mend. The message is one line: the cause, then the remedy."""
 
 
+class OutOfMemory(SimulstError):
+    """Less work at once may still succeed."""
+
+
 class BrokenRecording(SimulstError):
     """A recording ended early. All of it that could be read has been delivered."""
 

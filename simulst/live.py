@@ -9,7 +9,7 @@ import numpy as np
 from simulst.audio.capture import Capture
 from simulst.clock import to_seconds
 from simulst.outputs.status import Reading
-from simulst.streaming.attention_stream import AttentionStream
+from simulst.streaming.chunked import ChunkedStream
 from simulst.streaming.commit import Commit
 
 _POLL_S = 0.1
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 class Listener:
     """When a step overruns, the next one takes all that has arrived since."""
 
-    def __init__(self, stream: AttentionStream, capture: Capture) -> None:
+    def __init__(self, stream: ChunkedStream, capture: Capture) -> None:
         self._stream, self._capture = stream, capture
         self._skipped = 0
         self._step_times_s: list[float] = []
@@ -62,13 +62,13 @@ class Listener:
         return self._timed(lambda: self._stream.skip(length))
 
     def _timed(self, step: Callable[[], list[Commit]]) -> list[Commit]:
-        window = self._stream.window
-        began_s, calls, self._busy_from_s = perf_counter(), window.model_calls, self._stream.audio_time
+        policy = self._stream.policy
+        began_s, calls, self._busy_from_s = perf_counter(), policy.model_calls, self._stream.audio_time
         commits = step()
-        model_ran = window.model_calls > calls
+        model_ran = policy.model_calls > calls
         if model_ran:
             self._step_times_s.append(perf_counter() - began_s)
-        if model_ran or not len(window.audio):
+        if model_ran or policy.is_idle:
             self._last_lag_s = to_seconds(self._capture.captured) - self._busy_from_s
         self._busy_from_s = None
         return commits

@@ -1,19 +1,18 @@
 """The policy's settings. A TOML file fills them, flags override it, and unknown keys fail."""
 
-import difflib
 import json
-import math
 import re
 import tomllib
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from types import NoneType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal
 
-from simulst.errors import SimulstError, read_text
+from simulst.errors import SimulstError
+from simulst.typed_toml import check_fields, converted, field_type, read_toml
 
 Rule = Literal["attention", "local-agreement", "wait-k", "offline"]
 
+_OFFLINE_TOKENS = 160
 _RANGES = {
     "chunk_s": (0.1, 30),
     "cutoff_s": (0, 30),
@@ -72,13 +71,7 @@ class Settings:
     system_prompt: str | None = None
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if not _conforms(value, field.type):
-                raise SimulstError(f"{field.name} cannot be {value!r}. Give {_describe(field.type)}.")
-            low, high = _RANGES.get(field.name, (-math.inf, math.inf))
-            if isinstance(value, int | float) and not low <= value <= high:
-                raise SimulstError(f"{field.name} cannot be {value}. Give a value from {low} to {high}.")
+        check_fields(self, _RANGES)
         if self.max_window_s is not None:
             needed_s = 2 * self.chunk_s + max(1, self.cutoff_s or 0)
             if self.max_window_s < needed_s:
@@ -87,16 +80,14 @@ class Settings:
                     f"Lower them, or raise max_window_s to {needed_s:g}."
                 )
 
+    @property
+    def token_limit(self) -> int:
+        """For one step. Offline, a step translates a whole window."""
+        return max(self.max_new_tokens, _OFFLINE_TOKENS) if self.rule == "offline" else self.max_new_tokens
+
     @classmethod
     def from_toml(cls, path: Path, **overrides: Any) -> "Settings":
-        try:
-            table = tomllib.loads(read_text(path))
-        except tomllib.TOMLDecodeError as error:
-            raise SimulstError(f"{path} is not valid TOML: {error}. Mend that line.") from None
-        try:
-            return cls(**{_known(key): _frozen(value) for key, value in table.items()} | overrides)
-        except SimulstError as error:
-            raise SimulstError(f"{path}: {error}") from None
+        return read_toml(cls, path, overrides)
 
     def to_toml(self) -> str:
         # JSON's numbers, booleans, strings and lists are also TOML's.
@@ -109,42 +100,9 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     key, equals, written = (part.strip() for part in text.partition("="))
     if not equals:
         raise SimulstError(f"Cannot read the setting {text!r}. Write it as KEY=VALUE.")
+    kind = field_type(Settings, key)
     try:
-        value = _frozen(tomllib.loads(f"value = {written}")["value"])
+        value = tomllib.loads(f"value = {written}")["value"]
     except tomllib.TOMLDecodeError:
         value = float(written) if re.fullmatch(r"\.\d+", written) else written
-    return _known(key), (value,) if key in ("layers", "heads") and isinstance(value, int) else value
-
-
-def _known(key: str) -> str:
-    names = [field.name for field in fields(Settings)]
-    if key not in names:
-        closest = difflib.get_close_matches(key.lower(), names, n=1)
-        remedy = f"Did you mean {closest[0]}?" if closest else f"Use one of {', '.join(names)}."
-        raise SimulstError(f"Unknown setting {key!r}. {remedy}")
-    return key
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list) else value
-
-
-def _conforms(value: object, kind: Any) -> bool:
-    if get_origin(kind) is Literal:
-        return value in get_args(kind)
-    if get_origin(kind) is tuple:
-        return isinstance(value, tuple) and all(type(item) is int and item >= 0 for item in value)
-    if get_args(kind):
-        return any(_conforms(value, option) for option in get_args(kind))
-    if isinstance(value, bool):
-        return kind is bool
-    return isinstance(value, int | float if kind is float else kind)
-
-
-def _describe(kind: Any) -> str:
-    if get_origin(kind) is Literal:
-        return "one of " + ", ".join(get_args(kind))
-    if get_origin(kind) is tuple:
-        return "a list of numbers, counted from 0"
-    plain = next((option for option in get_args(kind) if option is not NoneType), kind)
-    return {float: "a number", int: "a whole number", bool: "true or false", str: "text"}[plain]
+    return key, converted(kind, value)

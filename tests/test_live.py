@@ -12,9 +12,9 @@ from simulst.cli.interrupts import GracefulStop, Interrupted
 from simulst.live import Listener
 from simulst.outputs.resilient import ResilientSinks
 from simulst.outputs.status import Meter, Reading
+from tests.support.command import wait_for
 from tests.support.scripted import ScriptedDecoder, bursts, numbered, open_stream
 from tests.support.sounds import text_of
-from tests.support.virtual_mic import wait_for
 
 WORDS, GAPS = numbered(20)
 
@@ -33,10 +33,10 @@ def listen(step_s, limit_s):
         wait_for(lambda: capture.captured == expected)
 
     class Slow(ScriptedDecoder):
-        def decode(self, step):
+        def decode_one(self, step):
             deliver(step_s)
             lags.append(listener.reading().lag_s)
-            return super().decode(step)
+            return super().decode_one(step)
 
     decoder = Slow(WORDS)
     stream = open_stream(decoder, gate=True, max_window_s=30)

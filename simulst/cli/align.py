@@ -8,6 +8,8 @@ from typer import Argument, Option
 from simulst.cli.messages import needing_extra, say
 from simulst.cli.options import StreamOptions, takes_stream_options
 from simulst.cli.sweep import PICTURES
+from simulst.errors import SimulstError
+from simulst.models.families import MOCHA
 
 
 @takes_stream_options
@@ -22,7 +24,9 @@ def align(
 ) -> None:
     """Draw one step's alignment as a heat map, with tokens, cutoff and cut."""
     settings = options.settings()
-    options.check([settings])
+    card = options.check([settings])
+    if card and card.family is MOCHA:
+        raise SimulstError("align draws the attention policy. For MoChA, see alignment.png in its folder.")
     with needing_extra("eval"):
         from simulst.evaluation import inspection, plots
     from simulst.audio.recording import Recording

@@ -1,15 +1,9 @@
 """Ctrl-C and SIGTERM: stop reading at once, but never in the middle of a step or a write."""
 
 import signal
-import threading
-from collections.abc import Iterable, Iterator
-from queue import Empty, Queue
-from typing import Self, TypeVar
-
-Item = TypeVar("Item")
+from typing import Self
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_READ_AHEAD = 64
 
 
 class Interrupted(BaseException):
@@ -45,30 +39,6 @@ class GracefulStop:
     def raise_if_requested(self) -> None:
         if self._received is not None:
             raise Interrupted(self._received)
-
-    def until_signal(self, items: Iterable[Item]) -> Iterator[Item]:
-        """`items` is read on another thread, because a silent pipe can block for ever."""
-        queue: Queue[list[Item] | Exception] = Queue(maxsize=_READ_AHEAD)
-
-        def read() -> None:
-            try:
-                for item in items:
-                    queue.put([item])
-                queue.put([])
-            except Exception as error:
-                queue.put(error)
-
-        threading.Thread(target=read, daemon=True).start()
-        while self._received is None:
-            try:
-                received = queue.get(timeout=0.1)
-            except Empty:
-                continue
-            if isinstance(received, Exception):
-                raise received
-            if not received:
-                return
-            yield from received
 
     def _handle(self, number: int, _frame: object) -> None:
         if self._received is not None:

@@ -5,8 +5,13 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from simulst.errors import SimulstError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -36,6 +41,42 @@ def needing_extra(name: str) -> Iterator[None]:
         raise SimulstError(
             f"This command needs {error.name}. Run pip install '.[{name}]' in simulst's checkout."
         ) from None
+
+
+@contextmanager
+def progress_bar(label: str, total: float, shown: bool = True) -> Iterator["Bar"]:
+    """With an estimate of the time left. Only a terminal gets it."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True, soft_wrap=True)
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        "left",
+    )
+    with progress.Progress(
+        *columns,
+        console=console,
+        transient=True,
+        speed_estimate_period=120,
+        disable=not (shown and console.is_terminal),
+    ) as display:
+        yield Bar(display, display.add_task(label, total=total))
+
+
+@dataclass(frozen=True)
+class Bar:
+    _display: "Progress"
+    _task: "TaskID"
+
+    def advance(self, amount: float) -> None:
+        self._display.advance(self._task, amount)
+
+    def show(self, done: float, label: str) -> None:
+        self._display.update(self._task, completed=done, description=label)
 
 
 class _Handler(logging.Handler):

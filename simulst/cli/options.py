@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,9 +13,10 @@ from simulst.errors import SimulstError
 from simulst.glossary import read_glossary
 from simulst.models import catalogue, store
 from simulst.models.catalogue import Card
-from simulst.models.footprint import parse_precision
+from simulst.models.footprint import Precision, parse_precision
 from simulst.settings import Settings, parse_assignment
 from simulst.task import Task
+from simulst.typed_toml import read_toml
 
 if TYPE_CHECKING:
     from simulst.api import Model
@@ -25,6 +26,8 @@ Outputs = Annotated[
     list[Path] | None,
     Option("--output", "-o", metavar="OUT", help="Also write .txt, .srt, .vtt or .jsonl. Repeatable."),
 ]
+Device = Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1, ... Default: a GPU if any.")]
+Track = Annotated[int | None, Option(metavar="N", help="Which audio track, counted from 1.")]
 PcmRate = Annotated[
     int | None,
     Option(metavar="HZ", min=1000, max=768_000, help="The input is raw 16-bit mono PCM at this rate."),
@@ -64,9 +67,7 @@ class StreamOptions:
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Any setting, such as rule=wait-k. Repeatable."),
     ] = None
-    device: Annotated[
-        str | None, Option(metavar="D", help="cpu, cuda, cuda:1, ... Default: a GPU if any.")
-    ] = None
+    device: Device = None
     dtype: Annotated[
         str | None, Option(metavar="T", help="bfloat16, float16 or float32. Default: the fastest sound one.")
     ] = None
@@ -81,12 +82,25 @@ class StreamOptions:
     def input_files(self) -> list[Path]:
         return [path for path in (self.glossary, self.config) if path]
 
-    def settings(self, config: Path | None = None, **overrides: Any) -> Settings:
+    @property
+    def precision(self) -> Precision | None:
+        return parse_precision(self.dtype) if self.dtype else None
+
+    def settings(
+        self, config: Path | None = None, *, defaults: Mapping[str, Any] = {}, **overrides: Any
+    ) -> Settings:
         flags = {"chunk_s": self.chunk, "cutoff_s": self.cutoff, "max_window_s": self.max_window}
         values = dict(map(parse_assignment, self.assignments or ()))
         values |= {key: value for key, value in flags.items() if value is not None} | overrides
         config = config or self.config
-        return Settings.from_toml(config, **values) if config else Settings(**values)
+        return read_toml(Settings, config, values, defaults) if config else Settings(**{**defaults, **values})
+
+    def portable(self) -> "StreamOptions":
+        """For a process in another working directory, and perhaps without the glossary file."""
+        is_folder = self.model and Path(self.model).is_dir()
+        moved = replace(self, model=str(Path(self.model or "").resolve()) if is_folder else self.model)
+        vars(moved)["task"] = self.task
+        return moved
 
     def check(self, settings: Sequence[Settings]) -> Card | None:
         """Refuse all that can be refused without torch or a download. Returns the model, if one is named."""
@@ -107,7 +121,7 @@ class StreamOptions:
         from simulst.api import Model
         from simulst.models import hardware, loading
 
-        found = hardware.Hardware.find(self.device, parse_precision(self.dtype) if self.dtype else None)
+        found = hardware.Hardware.find(self.device, self.precision)
         card = card or loading.choose(self.task, found)
         for each in settings:
             card.family.complete(each)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from simulst.cli.messages import needing_extra
+from simulst.cli.messages import needing_extra, progress_bar
 from simulst.errors import SimulstError
 from simulst.evaluation.talks import Talk, group_into_talks
 from simulst.settings import Settings
@@ -49,17 +49,9 @@ def read_talks(manifest: Path, references: Path | None, audio_folder: Path | Non
 def run_talks(
     model: "Model", task: Task, settings: Settings, talks: Sequence[Talk], offline: bool, label: str
 ) -> list["Run"]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
     from simulst.evaluation.runs import stream_talk, translate_segments
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        total_s = sum(talk.segments[-1].offset_s + talk.segments[-1].duration_s for talk in talks)
-        bar = progress.add_task(escape(label), total=total_s)
-        run = translate_segments if offline else stream_talk
-        return [
-            run(model, task, settings, talk, lambda seconds: progress.advance(bar, seconds)) for talk in talks
-        ]
+    run = translate_segments if offline else stream_talk
+    total_s = sum(talk.segments[-1].offset_s + talk.segments[-1].duration_s for talk in talks)
+    with progress_bar(label, total_s) as bar:
+        return [run(model, task, settings, talk, bar.advance) for talk in talks]

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from simulst.cli.interrupts import GracefulStop
 from simulst.cli.messages import say
-from simulst.cli.options import Outputs, PcmRate, StreamOptions, takes_stream_options
+from simulst.cli.options import Outputs, PcmRate, StreamOptions, Track, takes_stream_options
 from simulst.errors import BrokenRecording
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def translate(
     realtime: Annotated[
         bool, Option("--realtime", help="Read no faster than the speech was spoken.")
     ] = False,
-    track: Annotated[int | None, Option(metavar="N", help="Which audio track, counted from 1.")] = None,
+    track: Track = None,
     pcm_rate: PcmRate = None,
 ) -> None:
     """Translate a recording, printing each word as soon as it is safe."""
@@ -33,6 +33,7 @@ def translate(
     options.check([settings])
 
     from simulst.audio.pacing import in_real_time
+    from simulst.audio.read_ahead import read_ahead
     from simulst.audio.recording import Recording
     from simulst.outputs.files import OutputFile, check_outputs
     from simulst.outputs.status import Progress
@@ -50,7 +51,7 @@ def translate(
         files = [stack.enter_context(OutputFile(path, options.task.target.code)) for path in outputs or ()]
         terminal = stack.enter_context(Terminal(Progress(stream, recording.duration_s)))
         sinks: list[Sink] = [*files, terminal]
-        blocks = stop.until_signal(in_real_time(recording) if realtime else recording)
+        blocks = read_ahead(in_real_time(recording) if realtime else recording, stop.requested)
         spoke = False
         for commits in _translated(blocks, stream):
             for commit, sink in product(commits, sinks):

@@ -9,17 +9,18 @@ from numpy.typing import NDArray
 
 from simulst.clock import to_samples
 from simulst.errors import SimulstError
+from simulst.models.adapter import AttentionModel
 from simulst.settings import Settings
-from simulst.streaming.attention_stream import AttentionStream
+from simulst.streaming.chunked import ChunkedStream
 from simulst.streaming.commit import Samples
-from simulst.streaming.window import Trace
+from simulst.streaming.window import Trace, Window
 from simulst.task import Task
 
 if TYPE_CHECKING:
     from simulst.api import Model
 
 
-def step_at(stream: AttentionStream, blocks: Iterable[Samples], seconds: float) -> Trace:
+def step_at(stream: ChunkedStream, blocks: Iterable[Samples], seconds: float) -> Trace:
     """The first step whose window reaches `seconds`."""
     found: list[Trace] = []
 
@@ -27,7 +28,8 @@ def step_at(stream: AttentionStream, blocks: Iterable[Samples], seconds: float) 
         if trace.window_start + len(trace.step.audio) >= to_samples(seconds) and trace.alignment.tokens:
             found.append(trace)
 
-    stream.window.on_step = watch
+    assert isinstance(stream.policy, Window)
+    stream.policy.on_step = watch
     for block in blocks:
         stream.push(block)
         if found:
@@ -44,12 +46,13 @@ def attention_by(
     part: Literal["layer", "head"], model: "Model", task: Task, settings: Settings, trace: Trace
 ) -> dict[str, NDArray[np.float32]]:
     """The same step's attention from each layer, or from each head of the chosen layers."""
+    assert isinstance(model.adapter, AttentionModel)
     layers, heads = model.adapter.decoder_shape
     if part == "layer":
         variants = [replace(settings, layers=(layer,)) for layer in range(layers)]
     else:
         variants = [replace(settings, heads=(head,)) for head in range(heads)]
     return {
-        f"{part} {number}": model.adapter.decoder(task, variant).decode(trace.step).attention
+        f"{part} {number}": model.adapter.decoder(task, variant).decode([trace.step])[0].attention
         for number, variant in enumerate(variants)
     }

@@ -1,8 +1,10 @@
 """Our manifest: a table of `audio offset duration source target`."""
 
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
-from simulst.errors import SimulstError, read_text
+from simulst.errors import SimulstError, read_text, writing
 from simulst.evaluation.talks import Segment, parse_seconds
 from simulst.tables import parse_table
 
@@ -24,3 +26,14 @@ def _segment(folder: Path, place: str, row: dict[str, str]) -> Segment:
     offset_s, duration_s = (parse_seconds(row[name], name, place) for name in ("offset", "duration"))
     source, target = (" ".join(row.get(name, "").split()) for name in ("source", "target"))
     return Segment(folder / row["audio"].replace("\\", "/"), offset_s, duration_s, source, target, place)
+
+
+def write_manifest(path: Path, segments: Iterable[Segment]) -> None:
+    """Recordings are named from the manifest's folder, so that the two can move together."""
+    lines = ["audio\toffset\tduration\tsource\ttarget"]
+    for segment in segments:
+        audio = Path(os.path.relpath(segment.audio.resolve(), path.parent.resolve())).as_posix()
+        texts = (" ".join(text.split()) for text in (segment.source, segment.target))
+        lines.append("\t".join([audio, f"{segment.offset_s:.3f}", f"{segment.duration_s:.3f}", *texts]))
+    with writing(path):
+        path.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -1,5 +1,6 @@
 """Stream the talks of a test set through a model, timing each step."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
@@ -18,8 +19,6 @@ from simulst.task import Task
 
 if TYPE_CHECKING:
     from simulst.api import Model
-
-_OVERHANG_S = 1.0
 
 
 @dataclass
@@ -41,15 +40,11 @@ def check_recordings(talks: Sequence[Talk]) -> None:
     for talk in talks:
         try:
             with Recording(talk.audio) as recording:
-                length_s = recording.duration_s
+                length_s = recording.exact_duration_s
         except SimulstError as error:
             raise SimulstError(f"{talk.segments[0].place}: {error}") from None
         for segment in talk.segments:
-            if length_s and segment.offset_s + segment.duration_s > length_s + _OVERHANG_S:
-                raise SimulstError(
-                    f"{segment.place}: the segment ends after {talk.audio.name} does, at {length_s:.1f} s. "
-                    "Give offset and duration in seconds."
-                )
+            segment.require_within(length_s or math.inf)
 
 
 def stream_talk(
@@ -93,11 +88,11 @@ def _stream(
 ) -> Run:
     stream, run = model.open(task, settings), Run()
     for chunk in _chunks_then_none(blocks, to_samples(settings.chunk_s)):
-        began_s, calls = perf_counter(), stream.window.model_calls
+        began_s, calls = perf_counter(), stream.policy.model_calls
         run.commits += stream.finish() if chunk is None else stream.push(chunk)
         elapsed_s = perf_counter() - began_s
         run.compute_s += elapsed_s
-        if stream.window.model_calls > calls:
+        if stream.policy.model_calls > calls:
             run.step_times_s.append(elapsed_s)
         progress(stream.audio_time - run.audio_s)
         run.audio_s = stream.audio_time

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from simulst.errors import SimulstError
 
+_OVERHANG_S = 1.0
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -16,8 +18,15 @@ class Segment:
     duration_s: float
     source: str
     target: str
-    place: str
+    place: str = ""
     """The file and line that it came from, for messages."""
+
+    def require_within(self, length_s: float) -> None:
+        if self.offset_s + self.duration_s > length_s + _OVERHANG_S:
+            raise SimulstError(
+                f"{self.place}: the segment ends after {self.audio.name} does, at {length_s:.1f} s. "
+                "Give offset and duration in seconds."
+            )
 
 
 @dataclass(frozen=True)

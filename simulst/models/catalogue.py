@@ -41,17 +41,19 @@ class Card:
     location: str
     """A hub id or a folder."""
     spoken: frozenset[str]
-    """The languages that it understands, and can transcribe."""
+    """The languages that it understands."""
     written: frozenset[str]
     """The languages that it translates into."""
     parameters: float | None = None
     download_bytes: float | None = None
     revision: str | None = None
+    transcribes: bool = True
 
     def can_do(self, task: Task) -> bool:
         if task.source is None:
             return task.target.code in self.written
-        return task.source.code in self.spoken and (task.transcribes or task.target.code in self.written)
+        writes = task.target.code in self.written or (task.transcribes and self.transcribes)
+        return task.source.code in self.spoken and writes
 
     def require(self, task: Task) -> None:
         if not self.can_do(task):
@@ -128,6 +130,6 @@ def remedy(task: Task, refused: Card | None = None) -> str:
         if (cards := able(task))
         else "Run 'simulst models' to see what can be done"
     )
-    if refused and task.source is None and task.target.code in refused.spoken:
+    if refused and refused.transcribes and task.source is None and task.target.code in refused.spoken:
         advice += f", or add --from {task.target.code} if the speech is already {task.target.name}"
     return f"{advice}."

@@ -12,11 +12,13 @@ from typing import TypeVar
 
 import torch
 from safetensors import safe_open
-from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel, logging
 from transformers.initialization import no_init_weights
 
 from simulst.errors import SimulstError
 from simulst.models.footprint import Shape, tensor_shapes
+
+logging.set_verbosity_error()  # the published configs each draw a harmless RoPE warning
 
 Network = TypeVar("Network", bound=PreTrainedModel)
 

@@ -1,26 +1,77 @@
-"""Greedy decoding that checks a draft instead of generating it again."""
+"""Greedy decoding of many streams together, which checks a draft instead of generating it again."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from transformers import LogitsProcessorList, NoRepeatNGramLogitsProcessor, RepetitionPenaltyLogitsProcessor
 
+from simulst.models.static_cache import Feed
 from simulst.settings import Settings
-from simulst.streaming.step import Tokens
+from simulst.streaming.rules import common_prefix
+from simulst.streaming.step import Hypothesis, Tokens
 
 # After a mismatch, this many tokens of what the draft went on to say ride along with each pass.
 _GUESS_TOKENS = 5
 
 
 class Continuation(Protocol):
-    """A decoder with its cache, over one window of audio."""
+    """A decoder with its cache, over one window of audio for each stream."""
 
-    def feed(self, tokens: Sequence[int], rows: int) -> torch.Tensor:
-        """Append `tokens`; return the logits [rows, vocabulary] that follow the last `rows` of them."""
+    def feed(self, feeds: Sequence[Feed]) -> torch.Tensor:
+        """One pass. The logits [answers, vocabulary] of all feeds, in their order."""
 
-    def rewind(self, count: int) -> None:
-        """Forget the last `count` tokens."""
+
+@dataclass
+class Answer:
+    """What follows `prompt`: `limit` tokens at most, whatever the draft."""
+
+    prompt: Sequence[int]
+    draft: Tokens
+    limit: int
+    tokens: list[int] = field(default_factory=list)
+    ended: bool = False
+    """A stop token came, which is not among `tokens`."""
+
+    @property
+    def is_open(self) -> bool:
+        return not self.ended and len(self.tokens) < self.limit
+
+    @property
+    def length(self) -> int:
+        """The positions that have predicted something, and those before them."""
+        return len(self.prompt) + len(self.tokens) + self.ended - 1
+
+    @property
+    def capacity(self) -> int:
+        """The most that `length` can become."""
+        return len(self.prompt) + self.limit - 1
+
+    def hypothesis(
+        self, attention: torch.Tensor, frame_starts: NDArray[np.int64], carried: Any = None
+    ) -> Hypothesis:
+        return Hypothesis(
+            tuple(self.tokens), self.ended, attention.float().cpu().numpy(), frame_starts, carried
+        )
+
+    def guess(self) -> Tokens:
+        """What the draft says after the newest token: one changed word seldom changes the rest."""
+        room = self.limit - len(self.tokens) - 1
+        if not self.tokens:
+            return self.draft[:room]
+        places = [index for index, token in enumerate(self.draft) if token == self.tokens[-1]]
+        nearest = min(places, key=lambda index: abs(index + 1 - len(self.tokens)), default=len(self.draft))
+        return self.draft[nearest + 1 :][: min(room, _GUESS_TOKENS)]
+
+    def accept(self, guess: Tokens, choices: list[int], stop_tokens: Collection[int]) -> None:
+        for token in choices[: common_prefix(guess, choices) + 1]:
+            if token in stop_tokens:
+                self.ended = True
+                break
+            self.tokens.append(token)
 
 
 def penalties(settings: Settings) -> LogitsProcessorList:
@@ -34,35 +85,27 @@ def penalties(settings: Settings) -> LogitsProcessorList:
 
 def decode_greedily(
     continuation: Continuation,
-    prompt: Sequence[int],
-    draft: Tokens,
+    answers: Sequence[Answer],
     stop_tokens: Collection[int],
-    limit: int,
     processors: LogitsProcessorList,
-) -> tuple[Tokens, bool]:
-    """The tokens that follow `prompt`, `limit` at most, and whether a stop token ended them.
-
-    The result does not depend on `draft`. Afterwards `continuation` holds just the positions that
-    predicted something: the stop token is predicted, but no last token is fed.
-    """
-    tokens: list[int] = []
-    pending, guess = list(prompt), draft
-    while True:
-        guess = guess[: limit - len(tokens) - 1]
-        logits = continuation.feed([*pending, *guess], rows=len(guess) + 1)
+    banned: torch.Tensor | None = None,
+) -> None:
+    """Complete `answers`. A wrong guess needs no undoing, since the next pass writes over it."""
+    while guesses := {row: answer.guess() for row, answer in enumerate(answers) if answer.is_open}:
+        texts = {row: [*answers[row].prompt, *answers[row].tokens, *guess] for row, guess in guesses.items()}
+        starts = {row: answers[row].length if answers[row].tokens else 0 for row in guesses}
+        feeds = [Feed(row, starts[row], texts[row][starts[row] :], len(guesses[row]) + 1) for row in guesses]
+        logits = continuation.feed(feeds)
+        if banned is not None:
+            logits.index_fill_(1, banned, -torch.inf)
         if processors:
-            logits = _penalise(logits, [*prompt, *tokens, *guess], processors)
-        choices = logits.argmax(dim=-1).tolist()
-        agreed = 0
-        while agreed < len(guess) and choices[agreed] == guess[agreed] and guess[agreed] not in stop_tokens:
-            agreed += 1
-        continuation.rewind(len(guess) - agreed)
-        tokens += choices[: agreed + 1]
-        if tokens[-1] in stop_tokens:
-            return tuple(tokens[:-1]), True
-        if len(tokens) == limit:
-            return tuple(tokens), False
-        pending, guess = tokens[-1:], _resume(draft, tokens)
+            parts = logits.split([feed.answers for feed in feeds])
+            logits = torch.cat(
+                [_penalise(*pair, processors) for pair in zip(parts, texts.values(), strict=True)]
+            )
+        choices = iter(logits.argmax(dim=-1).tolist())
+        for row, guess in guesses.items():
+            answers[row].accept(guess, [next(choices) for _ in range(len(guess) + 1)], stop_tokens)
 
 
 def _penalise(logits: torch.Tensor, ids: list[int], processors: LogitsProcessorList) -> torch.Tensor:
@@ -71,12 +114,3 @@ def _penalise(logits: torch.Tensor, ids: list[int], processors: LogitsProcessorL
     first = len(ids) - len(logits) + 1
     rows: Any = logits.float().split(1)
     return torch.cat([processors(history[:, : first + index], row) for index, row in enumerate(rows)])
-
-
-def _resume(draft: Tokens, tokens: list[int]) -> Tokens:
-    """What the draft says after the newest token: one changed word seldom changes the rest."""
-    places = [index for index, token in enumerate(draft) if token == tokens[-1]]
-    if not places:
-        return ()
-    nearest = min(places, key=lambda index: abs(index + 1 - len(tokens)))
-    return draft[nearest + 1 :][:_GUESS_TOKENS]

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, replace
 
 from simulst.errors import SimulstError
+from simulst.mocha import config as mocha
+from simulst.models.footprint import Precision
 from simulst.settings import Settings
 
 
@@ -22,6 +24,8 @@ class Family:
     max_window_s: float
     longest_window_s: float = 240
     min_attention: float = 0
+    precision: Precision | None = None
+    """The only one that it runs in, if there is no choice."""
 
     def complete(self, settings: Settings) -> Settings:
         """Fill in the values that `settings` leaves to the model."""
@@ -68,5 +72,16 @@ WHISPER = Family(
     longest_window_s=30,
     min_attention=0.25,
 )
+MOCHA = Family(
+    name="MoChA",
+    module="simulst.mocha.adapter",
+    model_type=mocha.MODEL_TYPE,
+    files=(mocha.PIECES,),
+    unused_weights=re.compile(r"(?!)"),
+    cutoff_s=0,
+    hold_last_word=False,
+    max_window_s=30,
+    precision="float32",
+)
 
-FAMILIES = (PHI4, QWEN3_OMNI, WHISPER)
+FAMILIES = (PHI4, QWEN3_OMNI, WHISPER, MOCHA)

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from simulst.errors import SimulstError
+from simulst.errors import OutOfMemory, SimulstError
 from simulst.models.footprint import Precision, needed_bytes
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -24,7 +24,7 @@ class Hardware:
     @classmethod
     def find(cls, device: str | None = None, precision: Precision | None = None) -> "Hardware":
         found = _open_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        return cls(found, (precision,) if precision else _precisions(found), _free_bytes(found))
+        return cls(found, (precision,) if precision else _precisions(found), free_bytes(found))
 
     def precision_for(self, parameters: float) -> Precision | None:
         """The best precision in which a model of this size fits, if any."""
@@ -36,15 +36,15 @@ class Hardware:
 
 
 @contextmanager
-def reporting_out_of_memory() -> Iterator[None]:
+def reporting_out_of_memory(
+    remedy: str = "Close other programs, or use a smaller model or window.",
+) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
         # On a CPU torch raises a plain RuntimeError.
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
-            raise SimulstError(
-                "Out of memory. Close other programs, or use a smaller model or window."
-            ) from error
+            raise OutOfMemory(f"Out of memory. {remedy}") from error
         raise
 
 
@@ -70,7 +70,7 @@ def _precisions(device: torch.device) -> tuple[Precision, ...]:
     return ("float32", "bfloat16")  # emulated bfloat16 is slow, but half the size
 
 
-def _free_bytes(device: torch.device) -> float:
+def free_bytes(device: torch.device) -> float:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
     free = psutil.virtual_memory().available

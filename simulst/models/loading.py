@@ -3,33 +3,21 @@
 import importlib
 import logging
 from importlib.metadata import version
-from typing import Any, Protocol
+from typing import Any
 
 import torch
-import transformers
 
 from simulst.errors import SimulstError
 from simulst.models import catalogue, store
+from simulst.models.adapter import Adapter
 from simulst.models.catalogue import Card
 from simulst.models.footprint import Precision, count_parameters
 from simulst.models.hardware import Hardware, reporting_out_of_memory
-from simulst.settings import Settings
-from simulst.streaming.step import Decoder
 from simulst.task import Task
 
 _OLDEST_TRANSFORMERS = (5, 27)  # earlier versions silently ignore the `cache` argument
 
 log = logging.getLogger(__name__)
-
-
-class Adapter(Protocol):
-    """A family's weights in memory."""
-
-    network: Any
-    decoder_shape: tuple[int, int]
-    """Layers and heads."""
-
-    def decoder(self, task: Task, settings: Settings) -> Decoder: ...
 
 
 def choose(task: Task, hardware: Hardware) -> Card:
@@ -55,12 +43,11 @@ def load_untuned(card: Card, hardware: Hardware) -> Any:
     parameters = card.parameters or count_parameters(
         store.weight_files(card, store.fetch(card)), card.family.unused_weights
     )
-    precision = _fit(card, parameters, hardware)
+    precision = card.family.precision or _fit(card, parameters, hardware)
     log.info("Using %s on %s in %s.", card.name, hardware.device, precision)
     if hardware.device.type == "cpu" and parameters > 1e9:
         log.info("Without a GPU, this model is slower than speech.")
     folder = store.fetch(card)
-    transformers.logging.set_verbosity_error()  # the published configs each draw a harmless RoPE warning
     family = importlib.import_module(card.family.module)
     try:
         with reporting_out_of_memory():

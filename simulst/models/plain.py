@@ -3,20 +3,25 @@
 It is the twin that tests and benchmarks hold the tuned path against; no command runs it.
 """
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from transformers import GenerationConfig, GenerationMixin
 
+from simulst.models.adapter import AttentionModel
+from simulst.models.drafting import Answer
 from simulst.models.heads import Heads
-from simulst.models.speech_llm import SpeechLLM, SpeechLLMDecoder
+from simulst.models.speech_llm import Features, SpeechLLM, SpeechLLMDecoder
 from simulst.models.whisper import Whisper, WhisperDecoder
 from simulst.settings import Settings
-from simulst.streaming.step import Decoder, Step, Tokens
+from simulst.streaming.commit import Samples
+from simulst.streaming.step import Decoder
 from simulst.task import Task
 
 
-class PlainTwin:
+class PlainTwin(AttentionModel):
     """Wraps a model as it comes from its loader, before `tune`."""
 
     def __init__(self, model: SpeechLLM | Whisper) -> None:
@@ -28,50 +33,52 @@ class PlainTwin:
             return _PlainWhisperDecoder(self._model, task, settings)
         return _PlainSpeechLLMDecoder(self._model, task, settings)
 
+    def stream_bytes(self, settings: Settings) -> float:
+        return math.inf  # one stream at a time
+
 
 class _PlainSpeechLLMDecoder(SpeechLLMDecoder):
-    def _continue(
-        self, features: dict[str, torch.Tensor], ids: list[int], audio_span: slice, step: Step
-    ) -> tuple[Tokens, bool, torch.Tensor]:
-        prompt = torch.tensor([ids], device=self.model.network.device)
-        inputs = {"input_ids": prompt, "attention_mask": torch.ones_like(prompt), **features}
-        tokens, ended, output = _generate(
-            self.model, self.settings, self.settings.max_new_tokens, len(ids), inputs
-        )
-        return tokens, ended, _rows(output.attentions, self.heads, len(ids) - len(step.kept) - 1, audio_span)
+    def _answer(
+        self, features: Sequence[Features], answers: Sequence[Answer], firsts: Sequence[int]
+    ) -> list[torch.Tensor]:
+        (audio,), (answer,), (first,) = features, answers, firsts
+        prompt = torch.tensor([answer.prompt], device=self.model.network.device)
+        inputs = {"input_ids": prompt, "attention_mask": torch.ones_like(prompt), **audio}
+        output = _generate(self.model, self.settings, answer, inputs)
+        columns = slice(len(self.prompt.head), first + 1 - len(self.prompt.tail))
+        return [_rows(output.attentions, self.heads, first, columns)]
 
 
 class _PlainWhisperDecoder(WhisperDecoder):
-    def _continue(self, step: Step, frames: int) -> tuple[Tokens, bool, torch.Tensor]:
+    def _encode(self, audio: Samples) -> Any:
         network = self.model.network
-        encoded = network.model.encoder(self.model.mels(step.audio, network.config.max_source_positions))
-        if self._listens_for_language:
-            start = torch.tensor([[self._start]], device=network.device)
-            self._weigh_languages(network(encoder_outputs=encoded, decoder_input_ids=start).logits[0, 0])
-        ids = self._prompt(step.kept)
+        return network.model.encoder(self.model.mels(audio, network.config.max_source_positions))
+
+    def _first_logits(self, windows: Sequence[Any]) -> torch.Tensor:
+        start = torch.tensor([[self._start]], device=self.model.network.device)
+        return self.model.network(encoder_outputs=windows[0], decoder_input_ids=start).logits[0]
+
+    def _answer(
+        self, windows: Sequence[Any], answers: Sequence[Answer], firsts: Sequence[int], frames: Sequence[int]
+    ) -> list[torch.Tensor]:
+        (encoded,), (answer,), (first,) = windows, answers, firsts
         inputs = {
             "encoder_outputs": encoded,
-            "decoder_input_ids": torch.tensor([ids], device=network.device),
-            "decoder_start_token_id": ids[0],
-            "suppress_tokens": self.model.banned_tokens,
+            "decoder_input_ids": torch.tensor([answer.prompt], device=self.model.network.device),
+            "decoder_start_token_id": answer.prompt[0],
+            "suppress_tokens": self.model.banned.tolist(),
         }
-        tokens, ended, output = _generate(self.model, self.settings, self._token_limit(ids), len(ids), inputs)
-        return (
-            tokens,
-            ended,
-            _rows(output.cross_attentions, self.heads, len(ids) - len(step.kept) - 1, slice(frames)),
-        )
+        output = _generate(self.model, self.settings, answer, inputs)
+        return [_rows(output.cross_attentions, self.heads, first, slice(frames[0]))]
 
 
-def _generate(
-    model: SpeechLLM | Whisper, settings: Settings, limit: int, prompt_length: int, inputs: dict[str, Any]
-) -> tuple[Tokens, bool, Any]:
+def _generate(model: SpeechLLM | Whisper, settings: Settings, answer: Answer, inputs: dict[str, Any]) -> Any:
     model.network.generation_config = GenerationConfig()
     # The mixin's own method, because Whisper's override rebuilds the prompt.
     output: Any = GenerationMixin.generate(
         model.network,
         do_sample=False,
-        max_new_tokens=limit,
+        max_new_tokens=answer.limit,
         eos_token_id=model.stop_tokens,
         pad_token_id=model.stop_tokens[0],
         repetition_penalty=float(settings.repetition_penalty),
@@ -80,9 +87,10 @@ def _generate(
         return_dict_in_generate=True,
         **inputs,
     )
-    tokens = tuple(output.sequences[0, prompt_length:].tolist())
-    ended = tokens[-1] in model.stop_tokens
-    return tokens[: len(tokens) - ended], ended, output
+    tokens = output.sequences[0, len(answer.prompt) :].tolist()
+    answer.ended = tokens[-1] in model.stop_tokens
+    answer.tokens = tokens[: len(tokens) - answer.ended]
+    return output
 
 
 def _rows(passes: Any, heads: Heads, first: int, columns: slice) -> torch.Tensor:

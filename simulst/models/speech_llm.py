@@ -1,6 +1,6 @@
 """What Phi-4 and Qwen3-Omni share: audio tokens inside a chat prompt, read by self-attention."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import DynamicCache
 
 from simulst.errors import SimulstError
-from simulst.models.attention_rows import RECORDING_ATTENTION, RowRecorder
-from simulst.models.drafting import decode_greedily, penalties
+from simulst.models.adapter import AttentionModel
+from simulst.models.chat_layers import PACKED_ATTENTION, ChatContinuation
+from simulst.models.drafting import Answer, decode_greedily, penalties
 from simulst.models.hardware import reporting_out_of_memory
 from simulst.models.heads import choose_heads
 from simulst.models.packing import pack_linears
@@ -25,7 +25,11 @@ from simulst.task import Task
 # With the longest window and text this keeps Phi-4 under position 4096, where LongRoPE would
 # change its factors and every cached key would go stale.
 MAX_PROMPT_TOKENS = 550
+_USUAL_PROMPT_TOKENS = 40
+_ACTIVATIONS = 24  # vectors of the model's width that a token has alive at once
 _MIN_SAMPLES = 400
+
+Features = dict[str, torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Prompt:
     tail: list[int]
 
 
-class SpeechLLM(ABC):
+class SpeechLLM(AttentionModel):
     """The weights of a SpeechLLM. A family adds its prompt and its audio geometry."""
 
     frames_per_second: ClassVar[float]
@@ -58,11 +62,11 @@ class SpeechLLM(ABC):
     def chat(self, instruction: str, system_prompt: str | None) -> Prompt: ...
 
     @abstractmethod
-    def features(self, audio: Samples) -> dict[str, torch.Tensor]:
+    def features(self, audio: Samples) -> Features:
         """The audio arguments of the network's own `forward`."""
 
     @abstractmethod
-    def embed(self, features: dict[str, torch.Tensor]) -> torch.Tensor:
+    def embed(self, features: Features) -> torch.Tensor:
         """[audio tokens, width]"""
 
     @abstractmethod
@@ -71,12 +75,24 @@ class SpeechLLM(ABC):
 
     def tune(self) -> None:
         decoder = self.network.get_decoder()
-        decoder.set_attn_implementation({"": RECORDING_ATTENTION})
+        decoder.set_attn_implementation({"": PACKED_ATTENTION})
         pack_linears(self.network, "lm_head")
         pack_linears(decoder, "layers")
 
     def decoder(self, task: Task, settings: Settings) -> "SpeechLLMDecoder":
         return SpeechLLMDecoder(self, task, settings)
+
+    def stream_bytes(self, settings: Settings) -> float:
+        text = self.network.config.get_text_config()
+        d = self.network.get_decoder().layers[0].self_attn.head_dim
+        logged = settings.max_history_tokens + settings.token_limit
+        positions = self.frames_per_second * (settings.max_window_s or 0) + logged + _USUAL_PROMPT_TOKENS
+        cached = (
+            text.num_hidden_layers
+            * d
+            * (2 * text.num_key_value_heads * positions + text.num_attention_heads * logged)
+        )
+        return (cached + _ACTIVATIONS * text.hidden_size * positions) * self.network.dtype.itemsize
 
     def prompt(self, task: Task, settings: Settings) -> Prompt:
         instruction = self.instruction(task)
@@ -119,50 +135,29 @@ class SpeechLLMDecoder:
 
     @reporting_out_of_memory()
     @torch.inference_mode()
-    def decode(self, step: Step) -> Hypothesis:
-        audio = np.pad(step.audio, (0, max(0, _MIN_SAMPLES - len(step.audio))))
-        frame_starts = self.model.frame_starts(len(audio))
-        head, frames = self.prompt.head, len(frame_starts)
-        ids = [*head, *[self.model.audio_token] * frames, *self.prompt.tail, *step.kept]
-        tokens, ended, rows = self._continue(
-            self.model.features(audio), ids, slice(len(head), len(head) + frames), step
-        )
-        return Hypothesis(tokens, ended, rows.float().cpu().numpy(), frame_starts)
+    def decode(self, steps: Sequence[Step]) -> list[Hypothesis]:
+        audios = [np.pad(step.audio, (0, max(0, _MIN_SAMPLES - len(step.audio)))) for step in steps]
+        starts = [self.model.frame_starts(len(audio)) for audio in audios]
+        head, tail, placeholder = self.prompt.head, self.prompt.tail, [self.model.audio_token]
+        answers = [
+            Answer(
+                [*head, *placeholder * len(frames), *tail, *step.kept], step.draft, self.settings.token_limit
+            )
+            for step, frames in zip(steps, starts, strict=True)
+        ]
+        firsts = [len(head) + len(frames) + len(tail) - 1 for frames in starts]
+        attentions = self._answer([self.model.features(audio) for audio in audios], answers, firsts)
+        return list(map(Answer.hypothesis, answers, attentions, starts))
 
-    def _continue(
-        self, features: dict[str, torch.Tensor], ids: list[int], audio_span: slice, step: Step
-    ) -> tuple[Tokens, bool, torch.Tensor]:
-        recorder = RowRecorder(self.heads, first=len(ids) - len(step.kept) - 1)
-        continuation = ChatContinuation(self.model.network, self.model.embed(features), audio_span, recorder)
-        tokens, ended = decode_greedily(
-            continuation,
-            ids,
-            step.draft,
-            self.model.stop_tokens,
-            self.settings.max_new_tokens,
-            penalties(self.settings),
-        )
-        return tokens, ended, recorder.rows(audio_span)
-
-
-class ChatContinuation:
-    """The text decoder and its cache. The first tokens fed hold the audio's placeholders."""
-
-    def __init__(self, network: Any, audio: torch.Tensor, audio_span: slice, recorder: RowRecorder) -> None:
-        self._decoder, self._head = network.get_decoder(), network.lm_head
-        self._audio, self._audio_span, self._recorder = audio, audio_span, recorder
-        self._cache = DynamicCache(config=self._decoder.config)
-
-    def feed(self, tokens: Sequence[int], rows: int) -> torch.Tensor:
-        embeddings = self._decoder.embed_tokens(torch.tensor([tokens], device=self._audio.device))
-        if self._cache.get_seq_length() == 0:
-            embeddings[0, self._audio_span] = self._audio
-        output = self._decoder(
-            inputs_embeds=embeddings, cache=self._cache, use_cache=True, recorder=self._recorder
-        )
-        return self._head(output.last_hidden_state[0, -rows:])
-
-    def rewind(self, count: int) -> None:
-        if count:
-            self._cache.crop(-count)
-            self._recorder.rewind(count)
+    def _answer(
+        self, features: Sequence[Features], answers: Sequence[Answer], firsts: Sequence[int]
+    ) -> list[torch.Tensor]:
+        """Complete `answers`, and return each one's attention rows from its first position on."""
+        audios = [self.model.embed(each) for each in features]
+        logged = max(answer.capacity - first for answer, first in zip(answers, firsts, strict=True))
+        continuation = ChatContinuation(self.model.network, audios, len(self.prompt.head), firsts, logged)
+        decode_greedily(continuation, answers, self.model.stop_tokens, penalties(self.settings))
+        return [
+            continuation.rows(row, answers[row].length - first, self.heads)
+            for row, first in enumerate(firsts)
+        ]

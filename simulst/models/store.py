@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from simulst.errors import SimulstError, read_text
+from simulst.mocha.config import Config
 from simulst.models import catalogue
 from simulst.models.catalogue import Card
-from simulst.models.families import FAMILIES, WHISPER
+from simulst.models.families import FAMILIES, MOCHA, WHISPER
 
 _CONFIG, _INDEX, _SINGLE = "config.json", "model.safetensors.index.json", "model.safetensors"
 _ENGLISH_VOCABULARY = 51864  # Whisper's; the multilingual one adds a token, and v3 another for Cantonese
@@ -32,6 +33,15 @@ def identify(name: str) -> Card:
     if folder is None or not (folder / _CONFIG).is_file():
         folder = _download(name, None, [])
     return _card_from_config(name, folder / _CONFIG)
+
+
+def version_of(card: Card) -> str:
+    """A name that changes when the weights do."""
+    if not _is_folder(card):
+        return card.location
+    folder = Path(card.location).resolve()
+    statuses = (path.stat() for path in weight_files(card, folder) if path.exists())
+    return " ".join([folder.name, *(f"{status.st_size}-{status.st_mtime_ns}" for status in statuses)])
 
 
 def is_downloaded(card: Card) -> bool:
@@ -71,6 +81,11 @@ def _card_from_config(name: str, path: Path) -> Card:
         known = ", ".join(family.name for family in FAMILIES)
         raise SimulstError(
             f"{name} is a {config.get('model_type')!r} model. Use one of these as published: {known}."
+        )
+    if family is MOCHA:
+        trained = Config.read(path)
+        return Card(
+            name, family, name, frozenset([trained.source]), frozenset([trained.target]), transcribes=False
         )
     like = next(card for card in catalogue.CATALOGUE.values() if card.family is family)
     if family is WHISPER:

@@ -1,6 +1,7 @@
 """Whisper under the attention policy, which on cross-attention is known as StreamAtt."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,21 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 from tokenizers import Tokenizer
-from transformers import (
-    SuppressTokensLogitsProcessor,
-    WhisperConfig,
-    WhisperFeatureExtractor,
-    WhisperForConditionalGeneration,
-)
+from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from simulst.clock import SAMPLE_RATE
 from simulst.errors import SimulstError
+from simulst.models.adapter import AttentionModel
 from simulst.models.checkpoint import Slot, empty_network, fill, own_weights
-from simulst.models.drafting import decode_greedily, penalties
+from simulst.models.drafting import Answer, decode_greedily, penalties
 from simulst.models.families import WHISPER
 from simulst.models.hardware import reporting_out_of_memory
 from simulst.models.heads import Heads, choose_heads
 from simulst.models.packing import pack_linears
+from simulst.models.static_cache import Feed
 from simulst.models.vocabulary import Vocabulary
 from simulst.models.whisper_layers import Memory, WhisperContinuation, encode, fold_padding
 from simulst.settings import Settings
@@ -41,7 +39,7 @@ _PEAK = 0.5  # every window is scaled to this, so that its padding looks like th
 _LANGUAGE_MEMORY = 0.7
 
 
-class Whisper:
+class Whisper(AttentionModel):
     frames_per_second = SAMPLE_RATE / FRAME
 
     def __init__(self, network: Any, vocabulary: Vocabulary, generation: dict[str, Any]) -> None:
@@ -54,10 +52,8 @@ class Whisper:
             for name, token in generation.get("lang_to_id", {}).items()
         }
         # Symbols that Whisper uses for sounds that are not speech, and all control and time tokens.
-        self.banned_tokens = [
-            *generation.get("suppress_tokens", ()),
-            *range(self.stop_tokens[0] + 1, config.vocab_size),
-        ]
+        banned = [*generation.get("suppress_tokens", ()), *range(self.stop_tokens[0] + 1, config.vocab_size)]
+        self.banned = torch.tensor(banned, device=network.device)
         self.alignment_heads: Heads = {}
         for layer, head in generation.get("alignment_heads") or _upper_heads(config):
             self.alignment_heads.setdefault(layer, []).append(head)
@@ -73,6 +69,11 @@ class Whisper:
 
     def decoder(self, task: Task, settings: Settings) -> "WhisperDecoder":
         return WhisperDecoder(self, task, settings)
+
+    def stream_bytes(self, settings: Settings) -> float:
+        config = self.network.config
+        positions = 2 * config.max_source_positions + 3 * config.max_target_positions  # keys, values, queries
+        return positions * config.decoder_layers * config.d_model * self.network.dtype.itemsize
 
     def mels(self, audio: Samples, frames: int) -> torch.Tensor:
         """[1, bins, 2 * frames]: `audio` at a fixed level, followed by zeros."""
@@ -102,62 +103,77 @@ class WhisperDecoder:
             )
         self.model, self.task, self.settings = model, task, settings
         self.heads = choose_heads(settings, *model.decoder_shape, model.alignment_heads)
-        self.processors = penalties(settings)
-        self.processors.append(
-            SuppressTokensLogitsProcessor(model.banned_tokens, device=model.network.device)
-        )
         self.frames_per_second = model.frames_per_second
         self.spell = model.vocabulary.spell
         self._hint = model.hint(task)
         self._start = model.vocabulary.control("<|startoftranscript|>")
-        self._language_evidence = torch.zeros(len(model.language_tokens))
 
     def as_opening(self, tokens: Tokens) -> Tokens:
         return tokens
 
     @reporting_out_of_memory()
     @torch.inference_mode()
-    def decode(self, step: Step) -> Hypothesis:
-        frame_starts = np.arange(0, len(step.audio), FRAME)
-        tokens, ended, rows = self._continue(step, len(frame_starts))
-        return Hypothesis(tokens, ended, rows.float().cpu().numpy(), frame_starts)
+    def decode(self, steps: Sequence[Step]) -> list[Hypothesis]:
+        windows = [self._encode(step.audio) for step in steps]
+        evidence = self._weigh_languages(steps, windows)
+        answers = [self._request(*pair) for pair in zip(steps, evidence, strict=True)]
+        firsts = [
+            len(answer.prompt) - len(step.kept) - 1 for answer, step in zip(answers, steps, strict=True)
+        ]
+        starts = [np.arange(0, len(step.audio), FRAME) for step in steps]
+        attentions = self._answer(windows, answers, firsts, [len(each) for each in starts])
+        return list(map(Answer.hypothesis, answers, attentions, starts, evidence))
 
-    def _continue(self, step: Step, frames: int) -> tuple[Tokens, bool, torch.Tensor]:
-        network = self.model.network
-        encoded = -(-(frames + _SILENT_FRAMES) // _FRAME_MULTIPLE) * _FRAME_MULTIPLE
-        mels = self.model.mels(step.audio, min(encoded, network.config.max_source_positions))
-        continuation = WhisperContinuation(network, encode(network, mels, self.model.padding), self.heads)
-        if self._listens_for_language:
-            self._weigh_languages(continuation.feed([self._start], rows=1)[0])
-            continuation.rewind(1)
-        ids = self._prompt(step.kept)
-        tokens, ended = decode_greedily(
-            continuation, ids, step.draft, self.model.stop_tokens, self._token_limit(ids), self.processors
+    def _encode(self, audio: Samples) -> Any:
+        config = self.model.network.config
+        frames = math.ceil((len(audio) / FRAME + _SILENT_FRAMES) / _FRAME_MULTIPLE) * _FRAME_MULTIPLE
+        mels = self.model.mels(audio, min(frames, config.max_source_positions))
+        return encode(self.model.network, mels, self.model.padding)[config.encoder_layers :]
+
+    def _first_logits(self, windows: Sequence[Any]) -> torch.Tensor:
+        continuation = WhisperContinuation(self.model.network, windows, {}, [0] * len(windows), capacity=1)
+        return continuation.feed([Feed(row, 0, [self._start], 1) for row in range(len(windows))])
+
+    def _answer(
+        self, windows: Sequence[Any], answers: Sequence[Answer], firsts: Sequence[int], frames: Sequence[int]
+    ) -> list[torch.Tensor]:
+        """Complete `answers`, and return each one's attention rows from its first position on."""
+        capacity = max(answer.capacity for answer in answers)
+        continuation = WhisperContinuation(self.model.network, windows, self.heads, firsts, capacity)
+        decode_greedily(
+            continuation, answers, self.model.stop_tokens, penalties(self.settings), self.model.banned
         )
-        return tokens, ended, continuation.rows(len(ids) - len(step.kept) - 1, frames)
+        return [
+            continuation.rows(row, answers[row].length - first, frames[row])
+            for row, first in enumerate(firsts)
+        ]
 
-    @property
-    def _listens_for_language(self) -> bool:
-        return self.task.source is None and bool(self.model.language_tokens)
-
-    def _weigh_languages(self, logits: torch.Tensor) -> None:
+    def _weigh_languages(
+        self, steps: Sequence[Step], windows: Sequence[Any]
+    ) -> Sequence[torch.Tensor | None]:
         """One short window often misleads, and speakers change, so evidence adds up and fades."""
-        likelihoods = logits[list(self.model.language_tokens.values())].float().softmax(dim=0).cpu()
-        self._language_evidence = _LANGUAGE_MEMORY * self._language_evidence + likelihoods
+        if self.task.source or not self.model.language_tokens:
+            return [None] * len(steps)
+        logits = self._first_logits(windows)[:, list(self.model.language_tokens.values())]
+        return [
+            likelihoods if step.carried is None else likelihoods + _LANGUAGE_MEMORY * step.carried
+            for step, likelihoods in zip(steps, logits.float().softmax(dim=1).cpu(), strict=True)
+        ]
 
-    def _prompt(self, kept: Tokens) -> list[int]:
+    def _request(self, step: Step, evidence: torch.Tensor | None) -> Answer:
         control, languages = self.model.vocabulary.control, self.model.language_tokens
-        request = []
+        ids = [self._start]
+        if evidence is not None:
+            ids.append(list(languages.values())[int(evidence.argmax())])
+        elif languages and self.task.source:
+            ids.append(languages[self.task.source.code])
         if languages:
-            heard = list(languages)[int(self._language_evidence.argmax())]
-            action = "<|transcribe|>" if self.task.transcribes else "<|translate|>"
-            request = [languages[self.task.source.code if self.task.source else heard], control(action)]
-        ids = [self._start, *request, control("<|notimestamps|>"), *kept]
-        fits = len(self._hint) + len(ids) < self.model.network.config.max_target_positions
-        return [*self._hint, *ids] if fits else ids
-
-    def _token_limit(self, ids: list[int]) -> int:
-        return min(self.settings.max_new_tokens, self.model.network.config.max_target_positions - len(ids))
+            ids.append(control("<|transcribe|>" if self.task.transcribes else "<|translate|>"))
+        ids += [control("<|notimestamps|>"), *step.kept]
+        room = self.model.network.config.max_target_positions
+        if len(self._hint) + len(ids) < room:
+            ids = self._hint + ids
+        return Answer(ids, step.draft, min(self.settings.token_limit, room - len(ids)))
 
 
 def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Whisper:

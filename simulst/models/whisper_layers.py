@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import gelu, one_hot, pad, scaled_dot_product_attention
 
 from simulst.models.heads import Heads
+from simulst.models.static_cache import Feed, Layout, QueryLog, StaticCache
 
 _CENTRES = 128
 _CLUSTERING_ROUNDS = 4
@@ -36,16 +37,16 @@ def encode(network: Any, mels: Tensor, padding: Sequence[Memory] = ()) -> list[M
     mels: [1, bins, 2 * frames]. `padding` stands in for the frames from there to 30 s.
     """
     encoder, decoder = network.model.encoder, network.model.decoder
-    x = gelu(encoder.conv2(gelu(encoder.conv1(mels)))).mT.contiguous()
-    frames = x.shape[1]
+    x = gelu(encoder.conv2(gelu(encoder.conv1(mels))))[0].T.contiguous()
+    frames = len(x)
     x = x + encoder.embed_positions.weight[:frames]
     missing = 1 - frames / encoder.max_source_positions
     stand_ins = iter(padding if missing else ())
     memories = []
     for layer in encoder.layers:
-        normed = layer.self_attn_layer_norm(x)
-        memories.append(_remember(layer.self_attn, normed, stand_ins, missing))
-        x = x + _attend(layer.self_attn, _queries(layer.self_attn, normed), memories[-1])
+        normed, own = layer.self_attn_layer_norm(x), layer.self_attn
+        memories.append(_remember(own, normed, stand_ins, missing))
+        x = x + own.out_proj(_attend(_split_heads(own, own.q_proj(normed)), memories[-1]))
         x = x + _feed_forward(layer, x)
     x = encoder.layer_norm(x)
     return memories + [_remember(layer.encoder_attn, x, stand_ins, missing) for layer in decoder.layers]
@@ -64,45 +65,48 @@ def fold_padding(memory: Memory, first: int) -> Memory:
 
 
 class WhisperContinuation:
-    """The text decoder over one encoded window. Its cache is preallocated, so rewinding moves an index."""
+    """The text decoder for several streams. Each attends to its own window, so none is padded."""
 
-    def __init__(self, network: Any, memories: Sequence[Memory], heads: Heads) -> None:
+    def __init__(
+        self,
+        network: Any,
+        windows: Sequence[Sequence[Memory]],
+        heads: Heads,
+        firsts: Sequence[int],
+        capacity: int,
+    ) -> None:
+        """windows[row][layer] is a cross-attention's memory. Queries are logged from each row's first on."""
         self._decoder, self._head = network.model.decoder, network.proj_out
-        layers = len(self._decoder.layers)
-        self._memories, self._heads = memories[-layers:], heads
-        like = self._memories[0].keys
-        shape = (layers, 1, like.shape[1], self._decoder.max_target_positions, like.shape[3])
-        self._keys, self._values, self._cross_queries = (like.new_empty(shape) for _ in range(3))
-        self._length = 0
+        self._windows, self._heads = windows, heads
+        like = windows[0][0].keys
+        _, count, _, d = like.shape
+        self._cache = StaticCache.empty(like, len(self._decoder.layers), len(windows), count, capacity, d)
+        self._log = QueryLog.empty(like, firsts, len(self._decoder.layers), capacity - min(firsts), count, d)
 
-    def feed(self, tokens: Sequence[int], rows: int) -> Tensor:
-        start, end = self._length, self._length + len(tokens)
-        x = self._decoder.embed_tokens(torch.tensor([tokens], device=self._keys.device))
-        x = x + self._decoder.embed_positions.weight[start:end]
-        causal = x.new_full((len(tokens), end), -torch.inf).triu(start + 1) if len(tokens) > 1 else None
+    def feed(self, feeds: Sequence[Feed]) -> Tensor:
+        layout, sizes = Layout.of(feeds, self._cache), [len(feed.tokens) for feed in feeds]
+        x = self._decoder.embed_tokens(layout.tokens) + self._decoder.embed_positions.weight[layout.positions]
         for index, layer in enumerate(self._decoder.layers):
-            normed, own = layer.self_attn_layer_norm(x), layer.self_attn
-            keys, values = self._keys[index, :, :, :end], self._values[index, :, :, :end]
-            keys[:, :, start:] = _split_heads(own, own.k_proj(normed))
-            values[:, :, start:] = _split_heads(own, own.v_proj(normed))
-            x = x + _attend(own, _queries(own, normed), Memory(keys, values, causal))
-            queries = _queries(layer.encoder_attn, layer.encoder_attn_layer_norm(x))
+            normed, own, cross = layer.self_attn_layer_norm(x), layer.self_attn, layer.encoder_attn
+            projected = (
+                _split_heads(own, project(normed)) for project in (own.q_proj, own.k_proj, own.v_proj)
+            )
+            x = x + own.out_proj(self._cache.attend(index, layout, *projected).flatten(1))
+            queries = _split_heads(cross, cross.q_proj(layer.encoder_attn_layer_norm(x)))
             if index in self._heads:
-                self._cross_queries[index, :, :, start:end] = queries
-            x = x + _attend(layer.encoder_attn, queries, self._memories[index])
+                self._log.record(index, layout, queries)
+            parts = zip(feeds, queries.split(sizes), strict=True)
+            x = x + cross.out_proj(
+                torch.cat([_attend(part, self._windows[feed.row][index]) for feed, part in parts])
+            )
             x = x + _feed_forward(layer, x)
-        self._length = end
-        return self._head(self._decoder.layer_norm(x[0, -rows:]))
+        return self._head(self._decoder.layer_norm(x[layout.answers]))
 
-    def rewind(self, count: int) -> None:
-        self._length -= count
-
-    def rows(self, first: int, frames: int) -> Tensor:
-        """[positions from `first` on, frames]: cross-attention, averaged over the chosen heads."""
+    def rows(self, row: int, count: int, frames: int) -> Tensor:
+        """[count, frames]: cross-attention, averaged over the chosen heads."""
         weights = []
         for layer, heads in self._heads.items():
-            memory = self._memories[layer]
-            queries = self._cross_queries[layer, 0, heads, first : self._length].float()
+            memory, queries = self._windows[row][layer], self._log.read(layer, row, count)[heads]
             scores = queries @ memory.keys[0, heads].float().mT / math.sqrt(queries.shape[-1])
             if memory.bias is not None:
                 scores += memory.bias[0, heads]
@@ -111,33 +115,34 @@ class WhisperContinuation:
 
 
 def _remember(attention: Any, x: Tensor, stand_ins: Iterator[Memory], share: float) -> Memory:
-    keys, values = _split_heads(attention, attention.k_proj(x)), _split_heads(attention, attention.v_proj(x))
+    keys, values = (
+        _split_heads(attention, project(x)).transpose(0, 1)[None]
+        for project in (attention.k_proj, attention.v_proj)
+    )
     padding = next(stand_ins, None)
     if padding is None or padding.bias is None:
         return Memory(keys, values)
     return Memory(
         torch.cat([keys, padding.keys], dim=2),
         torch.cat([values, padding.values], dim=2),
-        pad(padding.bias + math.log(share), (x.shape[1], 0)),
+        pad(padding.bias + math.log(share), (len(x), 0)),
     )
 
 
 def _split_heads(attention: Any, x: Tensor) -> Tensor:
-    return x.view(1, -1, attention.num_heads, attention.head_dim).transpose(1, 2)
+    return x.view(-1, attention.num_heads, attention.head_dim)
 
 
-def _queries(attention: Any, x: Tensor) -> Tensor:
-    return _split_heads(attention, attention.q_proj(x))
-
-
-def _attend(attention: Any, queries: Tensor, memory: Memory) -> Tensor:
+def _attend(queries: Tensor, memory: Memory) -> Tensor:
+    """[positions, heads, d] -> [positions, width]"""
+    queries = queries.transpose(0, 1)[None]
     if queries.is_cpu and queries.dtype == torch.bfloat16:
         # The CPU's fused kernel leaves the bfloat16 instructions unused; two matrix products are faster.
-        scores = (queries * attention.scaling) @ memory.keys.mT
+        scores = (queries * queries.shape[-1] ** -0.5) @ memory.keys.mT
         mixed = (scores if memory.bias is None else scores.add_(memory.bias)).softmax(dim=-1) @ memory.values
     else:
         mixed = scaled_dot_product_attention(queries, memory.keys, memory.values, memory.bias)
-    return attention.out_proj(mixed.transpose(1, 2).flatten(2))
+    return mixed[0].transpose(0, 1).flatten(1)
 
 
 def _feed_forward(layer: Any, x: Tensor) -> Tensor:

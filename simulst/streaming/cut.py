@@ -43,13 +43,13 @@ def gap_between(dropped: Positions, kept: Positions, mid_sentence: bool = False)
     return int(dropped[best]), int(needed[0])
 
 
-def quietest(audio: Samples, start: int, end: int) -> int:
+def quietest(audio: Samples, start: int, end: int, pause: int = _PAUSE) -> int:
     """The middle of the quietest stretch that is centred between two samples."""
     centres = np.arange(start, max(start, min(end, len(audio))) + 1, _HOP)
     energy = np.concatenate([[0], np.cumsum(np.square(audio, dtype=np.float64))])
     low, high = (
-        np.clip(centres - _PAUSE // 2, 0, len(audio) - 1),
-        np.clip(centres + _PAUSE // 2, 1, len(audio)),
+        np.clip(centres - pause // 2, 0, len(audio) - 1),
+        np.clip(centres + pause // 2, 1, len(audio)),
     )
     return int(centres[((energy[high] - energy[low]) / (high - low)).argmin()])
 

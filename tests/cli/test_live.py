@@ -12,9 +12,9 @@ import pysubs2
 import pytest
 import soundfile
 
-from tests.support.command import assert_refused, simulst, start
+from tests.support.command import assert_refused, simulst, start, wait_for
 from tests.support.sounds import pcm, speech
-from tests.support.virtual_mic import VirtualMic, wait_for
+from tests.support.virtual_mic import VirtualMic
 
 
 @pytest.fixture

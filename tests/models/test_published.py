@@ -131,7 +131,7 @@ def test_a_miniature_equals_its_plain_twin(shared, miniature, family, preset):
     results = []
     for load in (tuned, plain):
         stream, traces = load(miniature(family)).open(Task.of("en", "de"), settings), []
-        stream.window.on_step = traces.append
+        stream.policy.on_step = traces.append
         results.append((run(stream, audio), [trace.hypothesis for trace in traces]))
     (fast, fast_steps), (slow, slow_steps) = results
     assert len(fast) > 5

@@ -8,8 +8,9 @@ import torch
 from transformers import Phi4MultimodalFeatureExtractor, WhisperFeatureExtractor
 
 from simulst import Settings, SimulstError, Term
-from simulst.models.attention_rows import RowRecorder
-from simulst.models.speech_llm import MAX_PROMPT_TOKENS, ChatContinuation
+from simulst.models.chat_layers import ChatContinuation
+from simulst.models.speech_llm import MAX_PROMPT_TOKENS
+from simulst.models.static_cache import Feed
 from simulst.streaming.step import Step
 from simulst.task import Task
 from tests.support.loaders import plain, tuned
@@ -47,15 +48,17 @@ def test_logits_and_rows_equal_the_stock_forward(tiny, family, seconds):
     expected_logits = expected.logits[0, -rows:].clone()
     expected_rows = torch.cat(expected.attentions)[:, :, -rows:, span].mean(dim=(0, 1))
 
-    recorder = RowRecorder(decoder.heads, first=len(prompt) - 1)
-    continuation = ChatContinuation(model.network, model.embed(model.features(audio)), span, recorder)
-    logits = [continuation.feed([*prompt, *text[:2], 7, 8], rows=5)[:3]]
-    continuation.rewind(2)
-    logits += [continuation.feed(text[2:-1], rows=len(text) - 3), continuation.feed(text[-1:], rows=1)]
+    embedded = model.embed(model.features(audio))
+    continuation = ChatContinuation(model.network, [embedded], len(head), [len(prompt) - 1], rows)
+    logits = [
+        continuation.feed([Feed(0, 0, [*prompt, *text[:2], 7, 8], 5)])[:3],  # 7 and 8 are a wrong guess
+        continuation.feed([Feed(0, len(prompt) + 2, text[2:-1], len(text) - 3)]),
+        continuation.feed([Feed(0, len(prompt) + len(text) - 1, text[-1:], 1)]),
+    ]
 
     assert len(model.frame_starts(len(audio))) == frames
     torch.testing.assert_close(torch.cat(logits), expected_logits, atol=2e-4, rtol=1e-4)
-    torch.testing.assert_close(recorder.rows(span), expected_rows, atol=1e-6, rtol=1e-3)
+    torch.testing.assert_close(continuation.rows(0, rows, decoder.heads), expected_rows, atol=1e-6, rtol=1e-3)
 
 
 @pytest.mark.parametrize("choice", [{}, {"layers": (1,)}, {"heads": (0, 4)}, {"layers": (0,), "heads": (5,)}])
@@ -63,11 +66,11 @@ def test_a_step_equals_the_plain_twin_whatever_the_draft(tiny, family, choice):
     settings = Settings(max_new_tokens=12, repetition_penalty=1.3, no_repeat_ngram=2, **choice)
     fast, slow = (load(tiny(family).folder).adapter.decoder(TASK, settings) for load in (tuned, plain))
     step = Step(speech(0, 3), kept=tuple(fast.model.vocabulary.encode("Der Zug")))
-    expected = slow.decode(step)
+    expected = slow.decode([step])[0]
     right = expected.tokens
     assert len(right) > 3
     for draft in [(), right, (*right[:2], 300, *right[3:]), (*right, *right), (fast.model.stop_tokens[0], 5)]:
-        actual = fast.decode(replace(step, draft=draft))
+        actual = fast.decode([replace(step, draft=draft)])[0]
         assert (actual.tokens, actual.ended) == (expected.tokens, expected.ended)
         np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
 
@@ -90,7 +93,7 @@ def test_a_stream_commits_what_the_plain_twin_commits(tiny, family, preset):
 @pytest.mark.parametrize("samples", [1, 399, 400, 1679, 1680, 16000, 16159, 16160, 17441])
 def test_each_audio_token_has_a_frame(tiny, family, samples):
     decoder = tuned(tiny(family).folder).adapter.decoder(TASK, Settings(max_new_tokens=8))
-    hypothesis = decoder.decode(Step(noise(samples / 16000)))
+    hypothesis = decoder.decode([Step(noise(samples / 16000))])[0]
     assert hypothesis.attention.shape == (
         len(hypothesis.tokens) + hypothesis.ended,
         len(hypothesis.frame_starts),

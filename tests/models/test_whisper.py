@@ -23,8 +23,8 @@ def test_a_full_window_equals_the_plain_twin(tiny, task):
     settings = Settings(max_new_tokens=10, no_repeat_ngram=2)
     fast, slow = (load(tiny("whisper").folder).adapter.decoder(task, settings) for load in (tuned, plain))
     step = Step(noise(30), kept=(300, 301))
-    expected = slow.decode(step)
-    actual = fast.decode(replace(step, draft=(*expected.tokens[:3], 7, *expected.tokens[4:])))
+    expected = slow.decode([step])[0]
+    actual = fast.decode([replace(step, draft=(*expected.tokens[:3], 7, *expected.tokens[4:]))])[0]
     assert len(expected.tokens) > 4
     assert (actual.tokens, actual.ended) == (expected.tokens, expected.ended)
     np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
@@ -46,7 +46,7 @@ def test_the_longest_hint_and_history_fit_the_decoder(tiny):
         Task.of("it", "en", context="Zug " * 223), Settings()
     )
     for kept in (128, 219, 220, 256):
-        assert len(decoder.decode(Step(noise(1), kept=(300,) * kept)).attention) > kept
+        assert len(decoder.decode([Step(noise(1), kept=(300,) * kept)])[0].attention) > kept
 
 
 def test_what_whisper_cannot_take_is_refused(tiny):
@@ -83,7 +83,7 @@ def test_a_glossary_changes_a_name_and_still_does_after_many_cuts(whisper):
     audio = np.concatenate([speech(8.7, 15.1)] * 6)
     assert "Asterysko" not in transcribe(whisper, audio[: 7 * 16000])
     stream, cuts = whisper.open(Task.of("it", "it", ["Asterysko"]), Settings()), []
-    stream.window.on_step = lambda trace: cuts.append(trace.cut_sample > 0)
+    stream.policy.on_step = lambda trace: cuts.append(trace.cut_sample > 0)
     commits = run(stream, audio)
     assert sum(cuts) >= 5
     assert "Asterysko" in text_of(commit for commit in commits if commit.start < 7)
@@ -97,7 +97,7 @@ def test_a_glossary_changes_a_name_and_still_does_after_many_cuts(whisper):
 )
 def test_what_is_not_speech_never_reaches_the_model(whisper, audio):
     stream = whisper.open(Task.of("it", "en"), Settings())
-    stream.window.on_step = lambda _: pytest.fail("the model ran")
+    stream.policy.on_step = lambda _: pytest.fail("the model ran")
     assert run(stream, audio) == []
 
 

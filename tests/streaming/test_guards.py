@@ -138,9 +138,9 @@ def test_an_ending_that_does_not_attend_to_the_audio_is_dropped(scale):
 
 def test_a_stall_is_noticed_although_the_kept_text_wanders_to_the_newest_audio():
     class Wanders(StopsAfterASentence):
-        def decode(self, step):
+        def decode_one(self, step):
             self.last_kept = step.kept[-1][0] if step.kept and step.kept[-1][1].endswith(b".") else None
-            return super().decode(step)
+            return super().decode_one(step)
 
         def frame_of(self, number, heard, frames):
             return frames - 1 if number == self.last_kept else heard.get(number, 0)

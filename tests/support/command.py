@@ -1,8 +1,10 @@
 """Run the command as a user does."""
 
 import os
+import socket
 import subprocess
 import sys
+import time
 
 
 def start(*arguments, env=None, **options):
@@ -23,3 +25,16 @@ def assert_refused(done, cause):
     assert done.stdout == ""
     assert len(done.stderr.splitlines()) == 1
     assert cause in done.stderr
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from simulst import Settings
-from simulst.streaming.attention_stream import AttentionStream
+from simulst.streaming.chunked import ChunkedStream
 from simulst.streaming.step import Hypothesis
+from simulst.streaming.window import Window
 
 FRAME, BURST_FRAMES = 1280, 4
 _FLOOR, _RUNG = 0.2, 0.001
@@ -79,7 +80,10 @@ class ScriptedDecoder:
     def share_of(self, number):
         return 1
 
-    def decode(self, step):
+    def decode(self, steps):
+        return [self.decode_one(step) for step in steps]
+
+    def decode_one(self, step):
         self.steps.append((len(step.audio), len(step.kept)))
         heard, frames = self.hear(step.audio), -(-len(step.audio) // FRAME)
         answer = self.answer(step, heard)
@@ -100,4 +104,4 @@ class ScriptedDecoder:
 
 def open_stream(decoder, language="en", gate=False, **settings):
     settings = replace(Settings(cutoff_s=0.4, max_window_s=12), **settings)
-    return AttentionStream(decoder, settings, language, LoudnessDetector() if gate else None)
+    return ChunkedStream(Window(decoder, settings, language), settings, LoudnessDetector() if gate else None)

@@ -2,17 +2,10 @@
 
 import os
 import subprocess
-import time
 
 import soundfile
 
-
-def wait_for(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
-    return result
+from tests.support.command import wait_for
 
 
 class VirtualMic:

@@ -1,6 +1,8 @@
-"""The stream for attention models: it keeps the clock, and steps the window once a chunk."""
+"""The stream of every method: it keeps the clock and the gate, and steps a policy once a chunk."""
 
+from dataclasses import replace
 from time import perf_counter
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,22 +13,33 @@ from simulst.errors import SimulstError
 from simulst.settings import Settings
 from simulst.streaming.commit import Commit, Samples
 from simulst.streaming.gate import Detector, Passage, VoiceGate
-from simulst.streaming.step import Decoder
-from simulst.streaming.text import to_text
+from simulst.streaming.step import Work, complete
 from simulst.streaming.transcript import Transcript
-from simulst.streaming.window import Window
 
 _OFFSET_MEMORY = to_samples(10)
 _HARMLESS_OFFSET = 5e-4  # removing less would only put clicks into silence
 
 
-class AttentionStream:
-    def __init__(
-        self, decoder: Decoder, settings: Settings, language: str, detector: Detector | None = None
-    ) -> None:
-        self._decoder = decoder
-        self._transcript = Transcript()
-        self.window = Window(decoder, settings, language, self._transcript)
+class Policy(Protocol):
+    """A method of turning passages of speech into words."""
+
+    transcript: Transcript
+    model_calls: int
+
+    @property
+    def draft(self) -> str: ...
+
+    @property
+    def is_idle(self) -> bool:
+        """No audio is waiting for its text."""
+
+    def hear(self, passage: Passage) -> Work[None]:
+        """Add what is safe to the transcript; if the passage closes, all that is owed."""
+
+
+class ChunkedStream:
+    def __init__(self, policy: Policy, settings: Settings, detector: Detector | None = None) -> None:
+        self.policy = policy
         self._gate = VoiceGate(detector, to_samples(settings.pause_s)) if detector else None
         self._chunk = to_samples(settings.chunk_s)
         self._pending: Samples = np.zeros(0, np.float32)
@@ -37,20 +50,30 @@ class AttentionStream:
 
     @property
     def draft(self) -> str:
-        return self._transcript.joined(
-            to_text(self._decoder.spell(self.window.draft)), opens=not self.window.kept
-        )
+        return self.policy.draft
 
     @property
     def audio_time(self) -> float:
         return to_seconds(self._read + len(self._pending))
 
     def push(self, samples: ArrayLike) -> list[Commit]:
+        return complete(self.pushing(samples))
+
+    def finish(self) -> list[Commit]:
+        return complete(self.finishing())
+
+    def pushing(self, samples: ArrayLike) -> Work[list[Commit]]:
         self.buffer(samples)
         audio, whole = self._pending, len(self._pending) - len(self._pending) % self._chunk
         self._pending = audio[whole:].copy()
-        chunks = (audio[start : start + self._chunk] for start in range(0, whole, self._chunk))
-        return [commit for chunk in chunks for commit in self._take(chunk, last=False)]
+        commits = []
+        for start in range(0, whole, self._chunk):
+            commits += yield from self._take(audio[start : start + self._chunk], last=False)
+        return commits
+
+    def finishing(self) -> Work[list[Commit]]:
+        self._finished = True
+        return self._take(self._take_pending(), last=True)
 
     def buffer(self, samples: ArrayLike) -> None:
         """Add audio without stepping."""
@@ -60,39 +83,32 @@ class AttentionStream:
 
     def catch_up(self) -> list[Commit]:
         """One step over all that is buffered, if that is at least a chunk."""
-        return self._take(self._take_pending(), last=False) if len(self._pending) >= self._chunk else []
+        is_due = len(self._pending) >= self._chunk
+        return complete(self._take(self._take_pending(), last=False)) if is_due else []
 
     def skip(self, length: int) -> list[Commit]:
         """Translate what has been heard to its end, then let `length` samples pass unheard."""
-        commits = self._take(self._take_pending(), last=True)
+        commits = complete(self._take(self._take_pending(), last=True))
         self._read += length
         if self._gate:
             self._gate.restart(self._read)
         return commits
 
-    def finish(self) -> list[Commit]:
-        self._finished = True
-        return self._take(self._take_pending(), last=True)
-
     def _take_pending(self) -> Samples:
         pending, self._pending = self._pending, self._pending[:0]
         return pending
 
-    def _take(self, chunk: Samples, last: bool) -> list[Commit]:
+    def _take(self, chunk: Samples, last: bool) -> Work[list[Commit]]:
         began_s = perf_counter()
         chunk = self._centred(chunk)
         passages = self._gate.push(chunk) if self._gate else [Passage(self._read, chunk)]
         self._read += len(chunk)
         for passage in passages:
-            self.window.extend(passage.start, passage.samples)
-            if passage.closes or last:
-                self.window.flush()
-            else:
-                self.window.step()
+            yield from self.policy.hear(replace(passage, closes=True) if last else passage)
         # A live listener also waits for earlier steps that have not finished.
         audio_time = to_seconds(self._read)
         self._busy_until_s = max(self._busy_until_s, audio_time) + perf_counter() - began_s
-        words = self._transcript.take()
+        words = self.policy.transcript.take()
         return [Commit(words, audio_time, self._busy_until_s - audio_time)] if words else []
 
     def _centred(self, chunk: Samples) -> Samples:
