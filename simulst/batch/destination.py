@@ -1,0 +1,75 @@
+"""The output folder: which outputs are still to be made, and putting finished ones in place."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from simulst.batch.discovery import Source, output_stems
+from simulst.batch.journal import Entry, Journal, digest
+from simulst.errors import SimulstError, writing
+from simulst.outputs.files import alone_in, write_whole
+
+STATE = ".simulst"
+
+
+@dataclass(frozen=True)
+class Order:
+    """What is asked of every file."""
+
+    language: str
+    request: str
+    model: str | None
+    """If none is named, the work of any model counts."""
+    overwrite: bool
+
+
+class Destination:
+    def __init__(self, folder: Path, sources: Sequence[Source], order: Order) -> None:
+        self.folder, self._order = folder, order
+        self._journal = Journal(folder / STATE / "journal.jsonl")
+        self._stems = output_stems([source.name for source in sources], self._journal.stems)
+
+    def output(self, source: Source, suffix: str) -> str:
+        return f"{self._stems[source.name]}.{self._order.language}{suffix}"
+
+    def is_due(self, source: Source, suffix: str) -> bool:
+        """Whether the output has to be made. Fails if the user's own work stands in its place."""
+        output = self.output(source, suffix)
+        path, entries = self.folder / output, self._journal.entries(output)
+        with writing(path):
+            if not path.exists():
+                return True
+            found = digest(path.read_bytes()) if path.is_file() else None
+        if match := next((entry for entry in reversed(entries) if entry.sha256 == found), None):
+            return not self._is_current(match, source)
+        if self._order.overwrite:
+            return True
+        if entries and self._is_current(entries[-1], source):
+            return False
+        cause = "has been edited" if entries else "was not written by simulst batch"
+        raise SimulstError(f"{output} {cause}. Move it, or add --overwrite.")
+
+    def put(self, source: Source, suffix: str, text: str, model: str) -> None:
+        if not self.is_due(source, suffix):  # the user may have been at work meanwhile
+            return
+        output, data = self.output(source, suffix), text.encode()
+        path, stem = self.folder / output, self._stems[source.name]
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        self._journal.add(
+            Entry(output, digest(data), source.name, stem, source.version, model, self._order.request)
+        )
+        write_whole(path, data)
+
+    def _is_current(self, entry: Entry, source: Source) -> bool:
+        same_work = (entry.source_version, entry.request) == (source.version, self._order.request)
+        return same_work and self._order.model in (None, entry.model)
+
+
+@contextmanager
+def claim(folder: Path, sources: Sequence[Source], order: Order) -> Iterator[Destination]:
+    with writing(folder):
+        (folder / STATE).mkdir(parents=True, exist_ok=True)
+    with alone_in(folder, folder / STATE / "lock"):
+        yield Destination(folder, sources, order)

@@ -1,0 +1,68 @@
+"""What `batch` has written into a folder: one JSON line for each output, added before the file appears.
+
+So a file is ours, and unedited, exactly if the journal has its digest, wherever a run was killed.
+"""
+
+import hashlib
+import json
+import os
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from simulst.errors import SimulstError, reading, writing
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    output: str
+    """Its path within the output folder."""
+    sha256: str
+    source: str
+    stem: str
+    source_version: str
+    model: str
+    request: str
+    """A digest of the task and the settings."""
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._entries: dict[str, list[Entry]] = defaultdict(list)
+        self.stems: dict[str, str] = {}
+        """By source."""
+        with reading(path), suppress(FileNotFoundError):
+            for line in path.read_bytes().splitlines():
+                with suppress(
+                    ValueError, KeyError, TypeError, AttributeError
+                ):  # a line that a kill cut short
+                    record = json.loads(line)
+                    if (version := record.pop("format")) > FORMAT:
+                        raise SimulstError(
+                            f"{path}: format {version} is newer than this simulst. Upgrade it."
+                        )
+                    self._remember(Entry(**record))
+
+    def entries(self, output: str) -> list[Entry]:
+        """Oldest first."""
+        return self._entries.get(output, [])
+
+    def add(self, entry: Entry) -> None:
+        with writing(self._path), self._path.open("ab") as file:
+            # The line break comes first, to end whatever a kill left unfinished.
+            file.write(b"\n" + json.dumps({"format": FORMAT, **asdict(entry)}).encode())
+            file.flush()
+            os.fsync(file.fileno())
+        self._remember(entry)
+
+    def _remember(self, entry: Entry) -> None:
+        self._entries[entry.output].append(entry)
+        self.stems[entry.source] = entry.stem
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

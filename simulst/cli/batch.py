@@ -1,0 +1,137 @@
+"""`simulst batch`"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from simulst.cli.messages import fail, needing_extra, progress_bar, say
+from simulst.cli.options import StreamOptions, Track, takes_stream_options
+from simulst.errors import SimulstError
+from simulst.models import store
+from simulst.settings import Settings
+
+if TYPE_CHECKING:
+    from simulst.batch.jobs import Round
+    from simulst.batch.run import Run
+    from simulst.batch.worker import Worker
+
+
+@takes_stream_options
+def batch(
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="Audio and video, in subfolders too.", readable=False)
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="OUT_DIR", help="Gets the same tree. May be DIR.")
+    ],
+    options: StreamOptions,
+    formats: Annotated[
+        list[str] | None,
+        Option("--format", metavar="F", help="srt (the default), vtt, txt or jsonl. Repeatable."),
+    ] = None,
+    simultaneous: Annotated[
+        bool, Option("--simultaneous", help="Commit as 'translate' does, not whole sentences. Slower.")
+    ] = False,
+    streams: Annotated[
+        int | None, Option(metavar="N", min=1, max=1024, help="Files in each pass. Default: by free memory.")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Also replace outputs that you wrote or edited.")
+    ] = False,
+    track: Track = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Work on this Ray cluster; 'auto' finds it.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the report, with a row for each file.")] = False,
+) -> None:
+    """Translate every recording in a folder. Run it again to resume."""
+    from simulst.batch.destination import STATE, Order, claim
+    from simulst.batch.discovery import find_media
+    from simulst.batch.run import Run
+    from simulst.outputs.files import write_whole
+
+    settings = options.settings(defaults={} if simultaneous else {"rule": "offline"})
+    card, suffixes = options.check([settings]), _suffixes(formats or ["srt"])
+    if ray:
+        with needing_extra("ray"):
+            import_module("ray")
+    sources = find_media(folder)
+    request = _request(options, settings, track)
+    order = Order(options.task.target.code, request, store.version_of(card) if card else None, overwrite)
+    with claim(output, sources, order) as destination:
+        run = Run(folder, sources, destination, suffixes, track)
+        try:
+            if run.jobs:
+                _work(run, _rounds(run, options, settings, streams, ray))
+        finally:
+            write_whole(output / STATE / "report.json", run.report().encode())
+    _summarise(run)
+    if as_json:
+        print(run.report())
+    if run.counts["failed"]:
+        raise Exit(1)
+
+
+def _suffixes(formats: list[str]) -> list[str]:
+    from simulst.outputs.formats import FORMATS
+
+    suffixes = [f".{name.strip().lstrip('.').lower()}" for names in formats for name in names.split(",")]
+    if unknown := [suffix for suffix in suffixes if suffix not in FORMATS]:
+        raise SimulstError(
+            f"Unknown format {unknown[0][1:]!r}. Use one of {', '.join(s[1:] for s in FORMATS)}."
+        )
+    return list(dict.fromkeys(suffixes))
+
+
+def _request(options: StreamOptions, settings: Settings, track: int | None) -> str:
+    """Only what differs from the defaults counts, so that a new setting in a later release redoes nothing."""
+    from simulst.batch.journal import digest
+
+    task, usual = options.task, asdict(Settings())
+    chosen = {key: value for key, value in asdict(settings).items() if value != usual[key]}
+    terms = [[term.written, term.spoken] for term in task.glossary]
+    asked = [task.source and task.source.code, terms, task.context, options.precision, track, chosen]
+    return digest(json.dumps(asked, sort_keys=True).encode())[:16]
+
+
+def _rounds(
+    run: "Run", options: StreamOptions, settings: Settings, streams: int | None, ray: str | None
+) -> Iterator["Round"]:
+    if not ray:
+        return _hire(options, settings, streams).work_through(run.jobs)
+    from simulst.batch.cluster import work_on_ray
+
+    return work_on_ray(
+        partial(_hire, options.portable(), settings, streams), run.jobs, ray, options.device != "cpu"
+    )
+
+
+def _hire(options: StreamOptions, settings: Settings, streams: int | None) -> "Worker":
+    from simulst.batch.worker import Worker
+
+    return Worker(options.load([settings]), options.task, settings, streams)
+
+
+def _work(run: "Run", rounds: Iterator["Round"]) -> None:
+    with progress_bar(f"0 of {len(run.jobs)} files", run.total_s) as bar:
+        for news in rounds:
+            run.record(news)
+            bar.show(run.done_s, f"{run.finished} of {len(run.jobs)} files")
+
+
+def _summarise(run: "Run") -> None:
+    for row in run.rows.values():
+        if row.cause:
+            fail(row.cause if row.input in row.cause else f"{row.input}: {row.cause}")
+    counts = run.counts
+    speed = f" ({run.audio_s / 60:.1f} min of audio in {run.elapsed_s:.0f} s)" if run.audio_s else ""
+    say(
+        f"Translated {counts['translated']}{speed}, "
+        f"skipped {counts['skipped']} finished, {counts['failed']} failed."
+    )

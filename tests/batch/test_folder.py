@@ -1,0 +1,100 @@
+"""Names, ownership and resuming, without a model."""
+
+import os
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from simulst import SimulstError
+from simulst.batch import destination
+from simulst.batch.destination import Order, claim
+from simulst.batch.discovery import Source, find_media, output_stems
+
+ORDER = Order("de", request="a", model="m", overwrite=False)
+TALK = Source("a/talk.mp4", version="1")
+
+
+def test_media_are_found_in_any_case_and_links_are_followed_once(tmp_path):
+    for name in ("in/a/B.MP4", "in/a/._B.MP4", "in/.trash/c.wav", "in/notes.txt", "in/wav", "far/d.Flac"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    root = tmp_path / "in"
+    for link, target in {
+        "a/loop": root,
+        "0": root / "a",
+        "linked": tmp_path / "far",
+        "gone.wav": "nowhere",
+    }.items():
+        (root / link).symlink_to(target)
+    os.mkfifo(root / "pipe.wav")
+    found = {source.name: bool(source.fault) for source in find_media(root)}
+    assert found == {"a/B.MP4": False, "linked/d.Flac": False, "gone.wav": True, "pipe.wav": True}
+
+
+names = st.lists(st.from_regex(r"(a/|A/)?[xX](\.mp4|\.2)?\.(mp4|MP4|wav)", fullmatch=True), unique=True)
+
+
+@given(names, names)
+def test_names_never_collide_and_never_change(first, later):
+    before = output_stems(first, {})
+    after = before | output_stems(later, before)
+    assert len({stem.casefold() for stem in after.values()}) == len({*first, *later})
+    assert before.items() <= after.items()
+
+
+def put(folder, text, order=ORDER, source=TALK):
+    with claim(folder, [source], order) as place:
+        place.put(source, ".srt", text, order.model)
+    return folder / "a/talk.de.srt"
+
+
+def is_due(folder, order=ORDER, source=TALK):
+    with claim(folder, [source], order) as place:
+        return place.is_due(source, ".srt")
+
+
+def test_a_change_of_input_settings_or_model_is_noticed(tmp_path):
+    output = put(tmp_path, "one")
+    assert not is_due(tmp_path)
+    assert not is_due(tmp_path, replace(ORDER, model=None))
+    assert is_due(tmp_path, source=replace(TALK, version="2"))
+    for change in ({"request": "b"}, {"model": "n"}, {"language": "fr"}):
+        assert is_due(tmp_path, replace(ORDER, **change))
+    output.unlink()
+    assert is_due(tmp_path)
+
+
+def test_an_edited_file_is_kept_unless_asked(tmp_path):
+    output = put(tmp_path, "one")
+    output.write_text("better")
+    assert put(tmp_path, "one").read_text() == "better"
+    with pytest.raises(SimulstError, match="has been edited"):
+        put(tmp_path, "two", replace(ORDER, request="b"))
+    assert put(tmp_path, "two", replace(ORDER, request="b", overwrite=True)).read_text() == "two"
+
+
+def test_a_kill_between_the_journal_and_the_file_leaves_the_old_file_ours(tmp_path, monkeypatch):
+    put(tmp_path, "one")
+    with monkeypatch.context() as patch:
+        patch.setattr(destination, "write_whole", lambda *_: None)
+        put(tmp_path, "two", replace(ORDER, request="b"))
+    with (tmp_path / ".simulst/journal.jsonl").open("a") as journal:
+        journal.write('\n{"format": 1, "outp')
+    assert put(tmp_path, "two", replace(ORDER, request="b")).read_text() == "two"
+    assert not is_due(tmp_path, replace(ORDER, request="b"))
+
+
+def test_a_journal_of_format_1_opens_and_a_later_one_is_refused(tmp_path):
+    put(tmp_path, "one")
+    line = (
+        '{"format": 1, "output": "a/talk.de.srt", "source": "a/talk.mp4", "stem": "a/talk", "model": "m", '
+        '"sha256": "7692c3ad3540bb803c020b3aee66cd8887123234ea0c6e7143c0add73ff431ed", '
+        '"source_version": "1", "request": "a"}'
+    )
+    (tmp_path / ".simulst/journal.jsonl").write_text(line)
+    assert not is_due(tmp_path)
+    (tmp_path / ".simulst/journal.jsonl").write_text('{"format": 2}')
+    with pytest.raises(SimulstError, match="newer than this simulst"):
+        is_due(tmp_path)
