@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from simulst.cli import align, evaluate, live, messages, models, sweep, translate
+from simulst.cli import align, batch, evaluate, live, messages, models, sweep, train, translate
 from simulst.cli.interrupts import Interrupted, raise_on_signals
 from simulst.errors import SimulstError
 
@@ -21,6 +21,8 @@ app = typer.Typer(
 app.command()(translate.translate)
 app.command()(live.live)
 app.command()(live.devices)
+app.command()(batch.batch)
+app.command()(train.train)
 app.command()(models.models)
 app.command("eval")(evaluate.evaluate)
 app.command()(sweep.sweep)

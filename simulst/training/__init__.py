@@ -1,0 +1,1 @@
+"""Training a MoChA model on the manifests that `eval` reads."""

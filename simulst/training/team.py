@@ -1,0 +1,63 @@
+"""The processes that train together: one, or those that torchrun started."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+from torch import distributed, nn
+
+from simulst.models.hardware import Hardware
+
+_PATIENCE = timedelta(hours=12)  # the others wait while the leader computes a corpus's features
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int
+    size: int
+    device: torch.device
+    precision: torch.dtype
+    """Of the encoder's products. Weights are kept in float32."""
+
+    @classmethod
+    def join(cls, device: str | None) -> "Team":
+        size = int(os.environ.get("WORLD_SIZE", 1))
+        if size > 1 and device in (None, "cuda") and torch.cuda.is_available():
+            device = f"cuda:{os.environ['LOCAL_RANK']}"
+            torch.cuda.set_device(device)
+        hardware = Hardware.find(device)
+        if size > 1:
+            distributed.init_process_group(
+                "nccl" if hardware.device.type == "cuda" else "gloo", timeout=_PATIENCE
+            )
+        precision = torch.bfloat16 if hardware.precisions[0] == "bfloat16" else torch.float32
+        return cls(int(os.environ.get("RANK", 0)) if size > 1 else 0, size, hardware.device, precision)
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    @contextmanager
+    def leader_first(self) -> Iterator[None]:
+        if not self.leads:
+            self.leaders(0)
+        yield
+        if self.leads:
+            self.leaders(0)
+
+    def leaders(self, *values: float) -> list[float]:
+        """The leader's values, in every process."""
+        if self.size == 1:
+            return list(values)
+        tensor = torch.tensor(values, dtype=torch.float64, device=self.device)
+        distributed.broadcast(tensor, 0)
+        return tensor.tolist()
+
+    def shared(self, module: nn.Module) -> nn.Module:
+        """`module` with its gradients averaged over the team."""
+        if self.size == 1:
+            return module
+        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
