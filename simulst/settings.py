@@ -12,8 +12,8 @@ from simulst.typed_toml import check_fields, converted, field_type, read_toml
 
 Rule = Literal["attention", "local-agreement", "wait-k", "offline"]
 
-_OFFLINE_TOKENS = 160
-_RANGES = {
+_TOKENS_PER_SECOND = 7  # of rapid speech; if there are more, another step takes the rest
+_RANGES: dict[str, tuple[float, float]] = {
     "chunk_s": (0.1, 30),
     "cutoff_s": (0, 30),
     "max_window_s": (3, 240),
@@ -80,10 +80,10 @@ class Settings:
                     f"Lower them, or raise max_window_s to {needed_s:g}."
                 )
 
-    @property
-    def token_limit(self) -> int:
-        """For one step. Offline, a step translates a whole window."""
-        return max(self.max_new_tokens, _OFFLINE_TOKENS) if self.rule == "offline" else self.max_new_tokens
+    def token_limit(self, window_s: float) -> int:
+        """For one step. Offline, a step translates its whole window."""
+        whole = min(round(_TOKENS_PER_SECOND * window_s), _RANGES["max_new_tokens"][1])
+        return max(self.max_new_tokens, int(whole)) if self.rule == "offline" else self.max_new_tokens
 
     @classmethod
     def from_toml(cls, path: Path, **overrides: Any) -> "Settings":

@@ -33,6 +33,8 @@ class Answer:
     draft: Tokens
     limit: int
     tokens: list[int] = field(default_factory=list)
+    chances: list[float] = field(default_factory=list)
+    """The probability of each of `tokens`."""
     ended: bool = False
     """A stop token came, which is not among `tokens`."""
 
@@ -54,7 +56,12 @@ class Answer:
         self, attention: torch.Tensor, frame_starts: NDArray[np.int64], carried: Any = None
     ) -> Hypothesis:
         return Hypothesis(
-            tuple(self.tokens), self.ended, attention.float().cpu().numpy(), frame_starts, carried
+            tuple(self.tokens),
+            self.ended,
+            attention.float().cpu().numpy(),
+            frame_starts,
+            tuple(self.chances),
+            carried,
         )
 
     def guess(self) -> Tokens:
@@ -66,12 +73,15 @@ class Answer:
         nearest = min(places, key=lambda index: abs(index + 1 - len(self.tokens)), default=len(self.draft))
         return self.draft[nearest + 1 :][: min(room, _GUESS_TOKENS)]
 
-    def accept(self, guess: Tokens, choices: list[int], stop_tokens: Collection[int]) -> None:
-        for token in choices[: common_prefix(guess, choices) + 1]:
+    def accept(
+        self, guess: Tokens, choices: Sequence[tuple[int, float]], stop_tokens: Collection[int]
+    ) -> None:
+        for token, chance in choices[: common_prefix(guess, [token for token, _ in choices]) + 1]:
             if token in stop_tokens:
                 self.ended = True
                 break
             self.tokens.append(token)
+            self.chances.append(chance)
 
 
 def penalties(settings: Settings) -> LogitsProcessorList:
@@ -103,7 +113,8 @@ def decode_greedily(
             logits = torch.cat(
                 [_penalise(*pair, processors) for pair in zip(parts, texts.values(), strict=True)]
             )
-        choices = iter(logits.argmax(dim=-1).tolist())
+        chances, tokens = logits.softmax(dim=-1, dtype=torch.float32).max(dim=-1)
+        choices = zip(tokens.tolist(), chances.tolist(), strict=True)
         for row, guess in guesses.items():
             answers[row].accept(guess, [next(choices) for _ in range(len(guess) + 1)], stop_tokens)
 

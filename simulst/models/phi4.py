@@ -87,19 +87,28 @@ class Phi4(SpeechLLM):
 
 def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Phi4:
     published = json.loads((folder / "config.json").read_bytes())
-    network = build(published, device, dtype)
+    network = build(*native_config(published), device, dtype)
     fill(slots(network, published["speech_lora"]), weights, PHI4.unused_weights)
     # The tokenizer class that the checkpoint declares would split text by another rule.
     return Phi4(network, Vocabulary(Tokenizer.from_file(str(folder / "tokenizer.json"))))
 
 
-def build(published: dict[str, Any], device: torch.device, dtype: torch.dtype) -> Phi4MultimodalForCausalLM:
-    network = empty_network(Phi4MultimodalForCausalLM, native_config(published), device, dtype)
+def build(
+    text: dict[str, Any], audio: dict[str, Any], device: torch.device, dtype: torch.dtype
+) -> Phi4MultimodalForCausalLM:
+    # The published sliding window exceeds the context, so it never acts.
+    values = text | {
+        "sliding_window": None,
+        "audio_config": audio,
+        "vision_config": dict(_TOKEN_VISION_CONFIG),
+    }
+    network = empty_network(Phi4MultimodalForCausalLM, Phi4MultimodalConfig(**values), device, dtype)
     del network.model.embed_tokens_extend.image_embed
     return network
 
 
-def native_config(published: dict[str, Any]) -> Phi4MultimodalConfig:
+def native_config(published: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings of the text decoder, and those of the audio encoder."""
     audio = published["audio_processor"]["config"]
     audio_config = {key: audio[key] for key in _SAME_AUDIO_KEYS} | {
         "hidden_size": audio["attention_dim"],
@@ -109,14 +118,7 @@ def native_config(published: dict[str, Any]) -> Phi4MultimodalConfig:
         "bias_max_distance": audio["relative_attention_bias_args"]["t5_bias_max_distance"],
         "depthwise_separable_out_channel": audio["depthwise_seperable_out_channel"],
     }
-    values = {key: value for key, value in published.items() if key not in _REMOTE_CODE_KEYS}
-    # The published sliding window exceeds the context, yet would give a cache that cannot rewind.
-    values |= {
-        "sliding_window": None,
-        "audio_config": audio_config,
-        "vision_config": dict(_TOKEN_VISION_CONFIG),
-    }
-    return Phi4MultimodalConfig(**values)
+    return {key: value for key, value in published.items() if key not in _REMOTE_CODE_KEYS}, audio_config
 
 
 def slots(network: torch.nn.Module, lora: dict[str, Any]) -> list[Slot]:

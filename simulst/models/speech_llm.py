@@ -85,8 +85,9 @@ class SpeechLLM(AttentionModel):
     def stream_bytes(self, settings: Settings) -> float:
         text = self.network.config.get_text_config()
         d = self.network.get_decoder().layers[0].self_attn.head_dim
-        logged = settings.max_history_tokens + settings.token_limit
-        positions = self.frames_per_second * (settings.max_window_s or 0) + logged + _USUAL_PROMPT_TOKENS
+        window_s = settings.max_window_s or 0
+        logged = settings.max_history_tokens + settings.token_limit(window_s)
+        positions = self.frames_per_second * window_s + logged + _USUAL_PROMPT_TOKENS
         cached = (
             text.num_hidden_layers
             * d
@@ -140,9 +141,7 @@ class SpeechLLMDecoder:
         starts = [self.model.frame_starts(len(audio)) for audio in audios]
         head, tail, placeholder = self.prompt.head, self.prompt.tail, [self.model.audio_token]
         answers = [
-            Answer(
-                [*head, *placeholder * len(frames), *tail, *step.kept], step.draft, self.settings.token_limit
-            )
+            Answer([*head, *placeholder * len(frames), *tail, *step.kept], step.draft, step.limit)
             for step, frames in zip(steps, starts, strict=True)
         ]
         firsts = [len(head) + len(frames) + len(tail) - 1 for frames in starts]

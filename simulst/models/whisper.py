@@ -173,7 +173,7 @@ class WhisperDecoder:
         room = self.model.network.config.max_target_positions
         if len(self._hint) + len(ids) < room:
             ids = self._hint + ids
-        return Answer(ids, step.draft, min(self.settings.token_limit, room - len(ids)))
+        return Answer(ids, step.draft, min(step.limit, room - len(ids)))
 
 
 def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Whisper:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from simulst.settings import Settings
 from simulst.streaming.commit import Samples
 
 Tokens = tuple[int, ...]
@@ -20,6 +21,8 @@ class Step:
     kept: Tokens = ()
     draft: Tokens = ()
     """A guess at the answer. It saves time when right and never changes the result."""
+    limit: int = Settings.max_new_tokens
+    """The most tokens to add."""
     carried: Any = None
     """What the stream's last hypothesis carried."""
 
@@ -35,6 +38,8 @@ class Hypothesis:
     """[kept + new + ended, frames]. Row i belongs to the position that predicts token i."""
     frame_starts: NDArray[np.int64]
     """[frames], in samples from the start of the window."""
+    chances: tuple[float, ...] = ()
+    """The probability that the model gave each of `tokens`."""
     carried: Any = None
     """What the model wants to know at this stream's next step."""
 

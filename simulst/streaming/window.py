@@ -91,7 +91,7 @@ class Window:
     def _flush(self, length: int) -> Work[None]:
         """Translate the first `length` samples to the end, and start afresh after them."""
         end = self.start + length
-        for _ in range(2 + guards.most_bytes(length) // self._settings.token_limit):
+        for _ in range(2 + guards.most_bytes(length) // self._settings.max_new_tokens):
             if self.start >= end or (yield from self._advance(end - self.start, final=True)):
                 break
         if cut.sound_after(self.audio[: end - self.start], self._after_last_word()) > _STALL:
@@ -104,7 +104,8 @@ class Window:
 
     def _advance(self, length: int, final: bool) -> Work[bool]:
         """One model call on the first `length` samples. Returns whether the model has said all."""
-        start, step = self.start, Step(self.audio[:length], self.kept, self._draft, self._carried)
+        start, limit = self.start, self._settings.token_limit(to_seconds(length))
+        step = Step(self.audio[:length], self.kept, self._draft, limit, self._carried)
         hypothesis = yield Call(self._decoder, step)
         self._carried = hypothesis.carried
         self.model_calls += 1

@@ -71,6 +71,7 @@ def test_ragged_steps_equal_single_ones(tiny, family):
         Step(speech(3, 3.4), kept=(300,) * 20),
         Step(speech(5, 8), (301,), draft=(7, 8)),
     ]
+    steps = [replace(step, limit=limit) for step, limit in zip(steps, (9, 4, 7), strict=True)]
     alone = [decoder.decode([step])[0] for step in steps]
     steps[0] = replace(steps[0], draft=alone[0].tokens[:5])
     for actual, expected in zip(decoder.decode(steps), alone, strict=True):

@@ -49,7 +49,7 @@ def test_every_published_phi4_tensor_is_accounted_for(shared):
         == json.loads((folder / "model.safetensors.index.json").read_text())["weight_map"].keys()
     )
 
-    network = phi4.build(config, META, torch.bfloat16)
+    network = phi4.build(*phi4.native_config(config), META, torch.bfloat16)
     slots = phi4.slots(network, config["speech_lora"])
     assert find_mismatch(slots, published, PHI4.unused_weights) is None
     natives = {id(weight): name for name, weight in network.named_parameters()} | {

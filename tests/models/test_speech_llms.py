@@ -63,9 +63,9 @@ def test_logits_and_rows_equal_the_stock_forward(tiny, family, seconds):
 
 @pytest.mark.parametrize("choice", [{}, {"layers": (1,)}, {"heads": (0, 4)}, {"layers": (0,), "heads": (5,)}])
 def test_a_step_equals_the_plain_twin_whatever_the_draft(tiny, family, choice):
-    settings = Settings(max_new_tokens=12, repetition_penalty=1.3, no_repeat_ngram=2, **choice)
+    settings = Settings(repetition_penalty=1.3, no_repeat_ngram=2, **choice)
     fast, slow = (load(tiny(family).folder).adapter.decoder(TASK, settings) for load in (tuned, plain))
-    step = Step(speech(0, 3), kept=tuple(fast.model.vocabulary.encode("Der Zug")))
+    step = Step(speech(0, 3), kept=tuple(fast.model.vocabulary.encode("Der Zug")), limit=12)
     expected = slow.decode([step])[0]
     right = expected.tokens
     assert len(right) > 3
@@ -92,8 +92,8 @@ def test_a_stream_commits_what_the_plain_twin_commits(tiny, family, preset):
 
 @pytest.mark.parametrize("samples", [1, 399, 400, 1679, 1680, 16000, 16159, 16160, 17441])
 def test_each_audio_token_has_a_frame(tiny, family, samples):
-    decoder = tuned(tiny(family).folder).adapter.decoder(TASK, Settings(max_new_tokens=8))
-    hypothesis = decoder.decode([Step(noise(samples / 16000))])[0]
+    decoder = tuned(tiny(family).folder).adapter.decoder(TASK, Settings())
+    hypothesis = decoder.decode([Step(noise(samples / 16000), limit=8)])[0]
     assert hypothesis.attention.shape == (
         len(hypothesis.tokens) + hypothesis.ended,
         len(hypothesis.frame_starts),

@@ -20,9 +20,9 @@ from tests.support.sounds import decoded, noise, run, silence, speech, text_of, 
 )
 def test_a_full_window_equals_the_plain_twin(tiny, task):
     """At 30 s there is no padding to stand in for, so the tuned path must be exact."""
-    settings = Settings(max_new_tokens=10, no_repeat_ngram=2)
+    settings = Settings(no_repeat_ngram=2)
     fast, slow = (load(tiny("whisper").folder).adapter.decoder(task, settings) for load in (tuned, plain))
-    step = Step(noise(30), kept=(300, 301))
+    step = Step(noise(30), kept=(300, 301), limit=10)
     expected = slow.decode([step])[0]
     actual = fast.decode([replace(step, draft=(*expected.tokens[:3], 7, *expected.tokens[4:]))])[0]
     assert len(expected.tokens) > 4
