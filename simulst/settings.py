@@ -16,6 +16,8 @@ _TOKENS_PER_SECOND = 7  # of rapid speech; if there are more, another step takes
 _RANGES: dict[str, tuple[float, float]] = {
     "chunk_s": (0.1, 30),
     "cutoff_s": (0, 30),
+    "beams": (1, 16),
+    "doubt_s": (0, 10),
     "max_window_s": (3, 240),
     "max_new_tokens": (8, 256),
     "max_history_tokens": (16, 256),
@@ -37,9 +39,12 @@ class Settings:
     """Audio read between two steps."""
     cutoff_s: float | None = None
     """Text that is aligned to this much of the newest audio is withheld."""
+    doubt_s: float | None = None
+    """A token of probability p needs `doubt_s * -ln(p)` more, unless the last step said the same."""
     max_window_s: float | None = None
     """The most audio that the model sees at once."""
     max_new_tokens: int = 32
+    beams: int | None = None
 
     rule: Rule = "attention"
     hold_last_word: bool | None = None

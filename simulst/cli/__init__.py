@@ -1,5 +1,6 @@
 """The `simulst` command. Heavy libraries load inside the command that needs them."""
 
+import gc
 import io
 import os
 import sys
@@ -47,6 +48,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing torch and transformers would spend most of a second collecting
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a legacy code page lacks most characters
     messages.show_log()

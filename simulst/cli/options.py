@@ -69,7 +69,8 @@ class StreamOptions:
     ] = None
     device: Device = None
     dtype: Annotated[
-        str | None, Option(metavar="T", help="bfloat16, float16 or float32. Default: the fastest sound one.")
+        str | None,
+        Option(metavar="T", help="bfloat16, float16, float32 or int8. Default: the fastest sound one."),
     ] = None
 
     @functools.cached_property
@@ -77,6 +78,10 @@ class StreamOptions:
         return Task.of(
             self.source, self.target, read_glossary(self.glossary) if self.glossary else (), self.context
         )
+
+    @functools.cached_property
+    def _card(self) -> Card:
+        return store.identify(self.model or "")
 
     @property
     def input_files(self) -> list[Path]:
@@ -104,14 +109,15 @@ class StreamOptions:
 
     def check(self, settings: Sequence[Settings]) -> Card | None:
         """Refuse all that can be refused without torch or a download. Returns the model, if one is named."""
-        if self.dtype:
-            parse_precision(self.dtype)
+        precision = self.precision
         if self.model is None:
             if not catalogue.able(self.task):
                 raise SimulstError(f"No model can {self.task}. {catalogue.remedy(self.task)}")
             return None
-        card = store.identify(self.model)
+        card = self._card
         card.require(self.task)
+        if precision and precision not in card.family.precisions:
+            raise SimulstError(f"{card.family.name} does not run in {precision}. Leave --dtype out.")
         for each in settings:
             card.family.complete(each)
         return card

@@ -94,11 +94,13 @@ def of_logs(
 
 def keep_settings(folder: Path, model: "Model", task: Task, settings: Settings, offline: bool) -> None:
     """settings.toml can be given to `--config`; run.json has the rest."""
+    from simulst.models.packing import precision_of
+
     run = {
         "model": model.card.location,
         "revision": model.card.revision,
         "device": str(model.adapter.network.device),
-        "dtype": str(model.adapter.network.dtype).removeprefix("torch."),
+        "dtype": precision_of(model.adapter.network),
         "task": asdict(task),
         "offline": offline,
         "versions": {name: version(name) for name in ("simulst-cli", "torch", "transformers", "omnisteval")},

@@ -47,7 +47,7 @@ class ChatContinuation:
         return torch.stack(sums).sum(dim=0) / sum(map(len, heads.values()))
 
     def _weights(self, layer: int, row: int, count: int) -> Tensor:
-        first, queries = self._firsts[row], self._log.read(layer, row, count)
+        first, queries = self._firsts[row], self._log.read(layer, row, range(count))
         keys = self._cache.keys[layer, row, :, : first + count].float()
         # Query head h reads key head h // group, so a group's queries are stacked against one key head.
         stacked = queries.reshape(len(keys), -1, keys.shape[2]) / math.sqrt(keys.shape[2])

@@ -98,7 +98,6 @@ def decode_greedily(
     answers: Sequence[Answer],
     stop_tokens: Collection[int],
     processors: LogitsProcessorList,
-    banned: torch.Tensor | None = None,
 ) -> None:
     """Complete `answers`. A wrong guess needs no undoing, since the next pass writes over it."""
     while guesses := {row: answer.guess() for row, answer in enumerate(answers) if answer.is_open}:
@@ -106,12 +105,10 @@ def decode_greedily(
         starts = {row: answers[row].length if answers[row].tokens else 0 for row in guesses}
         feeds = [Feed(row, starts[row], texts[row][starts[row] :], len(guesses[row]) + 1) for row in guesses]
         logits = continuation.feed(feeds)
-        if banned is not None:
-            logits.index_fill_(1, banned, -torch.inf)
         if processors:
             parts = logits.split([feed.answers for feed in feeds])
             logits = torch.cat(
-                [_penalise(*pair, processors) for pair in zip(parts, texts.values(), strict=True)]
+                [penalise(*pair, processors) for pair in zip(parts, texts.values(), strict=True)]
             )
         chances, tokens = logits.softmax(dim=-1, dtype=torch.float32).max(dim=-1)
         choices = zip(tokens.tolist(), chances.tolist(), strict=True)
@@ -119,7 +116,7 @@ def decode_greedily(
             answers[row].accept(guess, [next(choices) for _ in range(len(guess) + 1)], stop_tokens)
 
 
-def _penalise(logits: torch.Tensor, ids: list[int], processors: LogitsProcessorList) -> torch.Tensor:
+def penalise(logits: torch.Tensor, ids: list[int], processors: LogitsProcessorList) -> torch.Tensor:
     """Apply the processors to each row as if the tokens before it had been generated."""
     history: Any = torch.tensor([ids], device=logits.device)
     first = len(ids) - len(logits) + 1

@@ -23,9 +23,10 @@ class Family:
     hold_last_word: bool
     max_window_s: float
     longest_window_s: float = 240
+    doubt_s: float = 0
+    beams: int = 1
     min_attention: float = 0
-    precision: Precision | None = None
-    """The only one that it runs in, if there is no choice."""
+    precisions: tuple[Precision, ...] = ("bfloat16", "float16", "float32")
 
     def complete(self, settings: Settings) -> Settings:
         """Fill in the values that `settings` leaves to the model."""
@@ -33,7 +34,11 @@ class Family:
             raise SimulstError(
                 f"{self.name} hears at most {self.longest_window_s:g} s at once. Lower --max-window."
             )
-        names = ("cutoff_s", "hold_last_word", "max_window_s", "min_attention")
+        if (settings.beams or 1) > 1 and self.beams == 1:
+            raise SimulstError(f"{self.name} decodes greedily. Leave beams out.")
+        if settings.rule == "offline":  # its steps are long and shared, so beams would multiply their cost
+            settings = replace(settings, beams=settings.beams or 1)
+        names = ("cutoff_s", "doubt_s", "beams", "hold_last_word", "max_window_s", "min_attention")
         return replace(
             settings, **{name: getattr(self, name) for name in names if getattr(settings, name) is None}
         )
@@ -66,11 +71,14 @@ WHISPER = Family(
     model_type="whisper",
     files=("tokenizer.json", "generation_config.json"),
     unused_weights=re.compile(r"^proj_out\.weight$"),  # tied to the embeddings
-    cutoff_s=0.5,
+    cutoff_s=0.16,
+    doubt_s=0.65,
+    beams=4,
     hold_last_word=False,
     max_window_s=28,
     longest_window_s=30,
     min_attention=0.25,
+    precisions=("bfloat16", "float16", "float32", "int8"),
 )
 MOCHA = Family(
     name="MoChA",
@@ -81,7 +89,7 @@ MOCHA = Family(
     cutoff_s=0,
     hold_last_word=False,
     max_window_s=30,
-    precision="float32",
+    precisions=("float32",),
 )
 
 FAMILIES = (PHI4, QWEN3_OMNI, WHISPER, MOCHA)

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from simulst.errors import SimulstError
 
-Precision = Literal["bfloat16", "float16", "float32"]
+Precision = Literal["bfloat16", "float16", "float32", "int8"]
 Shape = tuple[int, ...]
 
 _SHORT_NAMES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
@@ -26,7 +26,8 @@ def parse_precision(name: str) -> Precision:
 
 
 def needed_bytes(parameters: float, precision: Precision) -> float:
-    return parameters * (4 if precision == "float32" else 2) * (1 + _WORKING_SHARE) + _WORKING_BYTES
+    """int8 weights are made from float32 ones, which must fit first."""
+    return parameters * (2 if precision.endswith("16") else 4) * (1 + _WORKING_SHARE) + _WORKING_BYTES
 
 
 def tensor_shapes(path: Path) -> dict[str, Shape]:

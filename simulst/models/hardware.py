@@ -1,6 +1,6 @@
 """The device, the precision that suits it, and whether a model fits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ import psutil
 import torch
 
 from simulst.errors import OutOfMemory, SimulstError
+from simulst.models.families import Family
 from simulst.models.footprint import Precision, needed_bytes
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -24,15 +25,22 @@ class Hardware:
     @classmethod
     def find(cls, device: str | None = None, precision: Precision | None = None) -> "Hardware":
         found = _open_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if precision == "int8" and not _has_int8(found):
+            raise SimulstError("int8 needs an x86 CPU as the device. Leave --dtype out.")
         return cls(found, (precision,) if precision else _precisions(found), free_bytes(found))
 
-    def precision_for(self, parameters: float) -> Precision | None:
+    def precision_for(self, parameters: float, family: Family) -> Precision | None:
         """The best precision in which a model of this size fits, if any."""
-        return next((p for p in self.precisions if needed_bytes(parameters, p) <= self.free_bytes), None)
+        return next(
+            (p for p in self._choices(family) if needed_bytes(parameters, p) <= self.free_bytes), None
+        )
 
-    def shortage(self, name: str, parameters: float) -> str:
-        needed = needed_bytes(parameters, self.precisions[-1])
+    def shortage(self, name: str, parameters: float, family: Family) -> str:
+        needed = needed_bytes(parameters, self._choices(family)[-1])
         return f"{name} needs {needed / 1e9:.1f} GB and {self.device} has {self.free_bytes / 1e9:.1f} GB free"
+
+    def _choices(self, family: Family) -> Sequence[Precision]:
+        return [each for each in self.precisions if each in family.precisions] or family.precisions[:1]
 
 
 @contextmanager
@@ -67,7 +75,16 @@ def _precisions(device: torch.device) -> tuple[Precision, ...]:
     features = torch.cpu.get_capabilities()
     if features.get("avx512_bf16") or features.get("amx_bf16"):
         return ("bfloat16",)
-    return ("float32", "bfloat16")  # emulated bfloat16 is slow, but half the size
+    # Emulated bfloat16 is slow, but half the size.
+    return ("int8", "float32", "bfloat16") if _has_int8(device) else ("float32", "bfloat16")
+
+
+def _has_int8(device: torch.device) -> bool:
+    return (
+        device.type == "cpu"
+        and torch.backends.mkldnn.is_available()
+        and bool(torch.cpu.get_capabilities().get("avx2"))
+    )
 
 
 def free_bytes(device: torch.device) -> float:

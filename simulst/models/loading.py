@@ -29,21 +29,32 @@ def choose(task: Task, hardware: Hardware) -> Card:
     if not cards:
         raise SimulstError(f"No model that suits a CPU can {task}. {catalogue.remedy(task)}")
     for card in cards:
-        if hardware.precision_for(card.parameters or 0):
+        if hardware.precision_for(card.parameters or 0, card.family):
             return card
     smallest = min(cards, key=lambda card: card.parameters or 0)
-    shortage = hardware.shortage(smallest.name, smallest.parameters or 0)
+    shortage = hardware.shortage(smallest.name, smallest.parameters or 0, smallest.family)
     raise SimulstError(f"Too little memory to {task}: {shortage}. Free some, or see 'simulst models'.")
+
+
+def load(card: Card, hardware: Hardware) -> Adapter:
+    adapter, precision = _read(card, hardware)
+    with reporting_out_of_memory():
+        adapter.tune(**{"int8": True} if precision == "int8" else {})
+    return adapter
 
 
 def load_untuned(card: Card, hardware: Hardware) -> Any:
     """The family's adapter around the stock transformers network."""
+    return _read(card, hardware)[0]
+
+
+def _read(card: Card, hardware: Hardware) -> tuple[Any, Precision]:
     if tuple(map(int, version("transformers").split(".")[:2])) < _OLDEST_TRANSFORMERS:
         raise SimulstError(f"transformers {version('transformers')} is too old. Upgrade it to 5.27 or later.")
     parameters = card.parameters or count_parameters(
         store.weight_files(card, store.fetch(card)), card.family.unused_weights
     )
-    precision = card.family.precision or _fit(card, parameters, hardware)
+    precision = _fit(card, parameters, hardware)
     log.info("Using %s on %s in %s.", card.name, hardware.device, precision)
     if hardware.device.type == "cpu" and parameters > 1e9:
         log.info("Without a GPU, this model is slower than speech.")
@@ -51,31 +62,21 @@ def load_untuned(card: Card, hardware: Hardware) -> Any:
     family = importlib.import_module(card.family.module)
     try:
         with reporting_out_of_memory():
-            return family.load(
-                folder, store.weight_files(card, folder), hardware.device, getattr(torch, precision)
-            )
+            dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
+            return family.load(folder, store.weight_files(card, folder), hardware.device, dtype), precision
     except SimulstError:
         raise
-    except (
-        Exception
-    ) as error:  # three libraries parse the small files, and tokenizers raises a bare Exception
+    except Exception as error:  # three libraries parse the small files, and one raises a bare Exception
         cause = f"{type(error).__name__}: {error}".partition("\n")[0]
         raise SimulstError(
             f"{folder} is damaged or altered ({cause}). Delete it and fetch it again."
         ) from error
 
 
-def load(card: Card, hardware: Hardware) -> Adapter:
-    adapter = load_untuned(card, hardware)
-    with reporting_out_of_memory():
-        adapter.tune()
-    return adapter
-
-
 def _fit(card: Card, parameters: float, hardware: Hardware) -> Precision:
-    precision = hardware.precision_for(parameters)
+    precision = hardware.precision_for(parameters, card.family)
     if precision is None:
-        shortage = hardware.shortage(card.name, parameters)
+        shortage = hardware.shortage(card.name, parameters, card.family)
         raise SimulstError(
             f"Too little memory: {shortage}. Free some, or pick a smaller one from 'simulst models'."
         )

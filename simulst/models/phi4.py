@@ -97,7 +97,7 @@ def build(
     text: dict[str, Any], audio: dict[str, Any], device: torch.device, dtype: torch.dtype
 ) -> Phi4MultimodalForCausalLM:
     # The published sliding window exceeds the context, so it never acts.
-    values = text | {
+    values: dict[str, Any] = text | {
         "sliding_window": None,
         "audio_config": audio,
         "vision_config": dict(_TOKEN_VISION_CONFIG),

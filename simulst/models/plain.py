@@ -16,8 +16,7 @@ from simulst.models.heads import Heads
 from simulst.models.speech_llm import Features, SpeechLLM, SpeechLLMDecoder
 from simulst.models.whisper import Whisper, WhisperDecoder
 from simulst.settings import Settings
-from simulst.streaming.commit import Samples
-from simulst.streaming.step import Decoder
+from simulst.streaming.step import Decoder, Step
 from simulst.task import Task
 
 
@@ -50,9 +49,9 @@ class _PlainSpeechLLMDecoder(SpeechLLMDecoder):
 
 
 class _PlainWhisperDecoder(WhisperDecoder):
-    def _encode(self, audio: Samples) -> Any:
+    def _encode(self, step: Step) -> Any:
         network = self.model.network
-        return network.model.encoder(self.model.mels(audio, network.config.max_source_positions))
+        return network.model.encoder(self.model.mels(step.audio, network.config.max_source_positions))
 
     def _first_logits(self, windows: Sequence[Any]) -> torch.Tensor:
         start = torch.tensor([[self._start]], device=self.model.network.device)

@@ -5,8 +5,10 @@ sees them as rows. Nothing here depends on a tensor's values, so a pass compiles
 """
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -17,10 +19,13 @@ class Feed(NamedTuple):
 
     row: int
     start: int
-    """The position of the first token."""
+    """The slot of the first token in its row of the cache."""
     tokens: Sequence[int]
     answers: int
     """How many of the last tokens need logits."""
+    trunk: int = 0
+    branches: Sequence[Sequence[int]] = ()
+    """If the tokens are alternatives: the slots that each sees after the first `trunk`, its own last."""
 
 
 class Layout(NamedTuple):
@@ -29,29 +34,32 @@ class Layout(NamedTuple):
     tokens: Tensor  # [packed]
     rows: Tensor  # [packed]
     columns: Tensor  # [packed]: its place within its feed
-    positions: Tensor  # [packed]: its place within its stream
+    slots: Tensor  # [packed]: its place in the cache
+    positions: Tensor  # [packed]: its place in its text, which is its slot unless the text branches
     answers: Tensor  # the packed tokens that need logits
-    bias: Tensor  # [rows, 1, columns, positions]: minus infinity for the future
+    bias: Tensor  # [rows, 1, columns, slots]: minus infinity for what a token cannot see
 
     @classmethod
     def of(cls, feeds: Sequence[Feed], cache: "StaticCache") -> "Layout":
-        places: list[tuple[int, int, int, int]] = []
+        width, length = max(len(f.tokens) for f in feeds), max(f.start + len(f.tokens) for f in feeds)
+        seen = np.zeros((cache.keys.shape[1], 1, width, length), bool)
+        seen[..., 0] = True  # padding must see something too
+        places: list[tuple[int, ...]] = []
         answers: list[int] = []
-        for feed in feeds:
-            places += [(token, feed.row, n, feed.start + n) for n, token in enumerate(feed.tokens)]
-            answers += range(len(places) - feed.answers, len(places))
-        _, rows, _, _, _ = cache.keys.shape
-        device = cache.keys.device
-        packed = torch.tensor(places, device=device).T.contiguous()
-        reach = packed.new_zeros(rows, max(len(feed.tokens) for feed in feeds))
-        reach[packed[1], packed[2]] = packed[3]
-        future = torch.arange(max(place[3] for place in places) + 1, device=device) > reach[:, None, :, None]
-        bias = torch.zeros_like(future, dtype=cache.keys.dtype).masked_fill_(future, -torch.inf)
-        return cls(packed[0], packed[1], packed[2], packed[3], torch.tensor(answers, device=device), bias)
+        for row, start, tokens, answer_count, trunk, branches in feeds:
+            for column, (token, branch) in enumerate(zip_longest(tokens, branches, fillvalue=())):
+                before = trunk if branch else start + column + 1
+                seen[row, 0, column, :before] = seen[row, 0, column, list(branch)] = True
+                places.append((token, row, column, start + column, before + len(branch) - 1))
+            answers += range(len(places) - answer_count, len(places))
+        like = cache.keys
+        bias = torch.from_numpy(np.where(seen, np.float32(0), np.float32(-np.inf))).to(like)
+        packed = torch.tensor(places, device=like.device).T.contiguous()
+        return cls._make([*packed, torch.tensor(answers, device=like.device), bias])
 
 
 class StaticCache(NamedTuple):
-    keys: Tensor  # [layers, rows, key heads, positions, d]
+    keys: Tensor  # [layers, rows, key heads, slots, d]
     values: Tensor
 
     @classmethod
@@ -60,8 +68,8 @@ class StaticCache(NamedTuple):
 
     def attend(self, layer: int, layout: Layout, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """Store the keys and values, and attend to all before. In and out: [packed, heads, d]."""
-        self.keys[layer][layout.rows, :, layout.positions] = keys
-        self.values[layer][layout.rows, :, layout.positions] = values
+        self.keys[layer][layout.rows, :, layout.slots] = keys
+        self.values[layer][layout.rows, :, layout.slots] = values
         rows, _, columns, length = layout.bias.shape
         grid = queries.new_zeros(rows, columns, *queries.shape[1:])
         grid[layout.rows, layout.columns] = queries
@@ -73,8 +81,8 @@ class StaticCache(NamedTuple):
 class QueryLog(NamedTuple):
     """The queries of the positions that predict text, from which the alignment is rebuilt."""
 
-    queries: Tensor  # [layers, rows, 1 + logged positions, heads, d]; place 0 takes what is not wanted
-    firsts: Tensor  # [rows]: the first position to log
+    queries: Tensor  # [layers, rows, 1 + logged slots, heads, d]; place 0 takes what is not wanted
+    firsts: Tensor  # [rows]: the first slot to log
 
     @classmethod
     def empty(cls, like: Tensor, firsts: Sequence[int], layers: int, length: int, *shape: int) -> "QueryLog":
@@ -83,9 +91,9 @@ class QueryLog(NamedTuple):
         )
 
     def record(self, layer: int, layout: Layout, queries: Tensor) -> None:
-        places = (layout.positions - self.firsts[layout.rows] + 1).clamp(min=0)
+        places = (layout.slots - self.firsts[layout.rows] + 1).clamp(min=0)
         self.queries[layer][layout.rows, places] = queries
 
-    def read(self, layer: int, row: int, count: int) -> Tensor:
-        """[heads, count, d], in float32"""
-        return self.queries[layer, row, 1 : 1 + count].transpose(0, 1).float()
+    def read(self, layer: int, row: int, places: Sequence[int]) -> Tensor:
+        """[heads, places, d] in float32, counted from the row's first."""
+        return self.queries[layer, row, 1:][list(places)].transpose(0, 1).float()

@@ -32,6 +32,8 @@ class Alignment:
     """[tokens]: how much of each token's attention goes to the audio."""
     kept: int
     ended: bool
+    chances: tuple[float, ...] = ()
+    """The probability of each new token, if the model tells it."""
 
     @cached_property
     def words(self) -> list[tuple[int, int]]:
@@ -56,6 +58,7 @@ class Alignment:
             pieces=self.pieces[:start] + self.pieces[end:],
             positions=np.delete(self.positions, np.s_[start:end]),
             shares=np.delete(self.shares, np.s_[start:end]),
+            chances=self.chances[: start - self.kept] + self.chances[end - self.kept :],
         )
 
 

@@ -8,11 +8,28 @@ from simulst.streaming.alignment import Alignment
 from simulst.streaming.step import Tokens
 from simulst.streaming.text import begins_character
 
+_SURE_PUNCTUATION = 0.6
+_LEAST_CHANCE = 0.25  # below this, a token is mostly a choice among equals, which waiting does not settle
+
 
 def before_cutoff(alignment: Alignment, cutoff_sample: int) -> int:
     """DOA and StreamAtt: stop at the first new token that attends to the newest audio."""
     late = np.flatnonzero(alignment.positions[alignment.kept :] >= cutoff_sample)
     return alignment.kept + int(late[0]) if len(late) else len(alignment.tokens)
+
+
+def before_doubt(alignment: Alignment, cutoff_sample: int, doubt: int, last_draft: Tokens) -> int:
+    """Stop at the first token that is too unlikely for the little audio that has followed it.
+
+    A token that two steps agree on seldom changes again, so it waits no longer.
+    """
+    waits = doubt * -np.log(np.maximum(alignment.chances, _LEAST_CHANCE))
+    waits[: common_prefix(alignment.tokens[alignment.kept :], last_draft)] = 0
+    # Punctuation attends to the pause after its word, and so to the newest audio even when it is sure.
+    placed = alignment.is_spoken[alignment.kept :] | (np.array(alignment.chances) < _SURE_PUNCTUATION)
+    heard = np.maximum.accumulate(alignment.positions[alignment.kept :] * placed)
+    early = np.flatnonzero(heard + waits >= cutoff_sample)
+    return alignment.kept + int(early[0]) if len(early) else len(alignment.tokens)
 
 
 def local_agreement(alignment: Alignment, last_draft: Tokens) -> int:

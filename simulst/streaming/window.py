@@ -147,7 +147,9 @@ class Window:
             frames = peak_frames(hypothesis.attention, word_spans(pieces))
         positions = hypothesis.frame_starts[frames[: len(tokens)]]
         shares = hypothesis.attention[: len(tokens)].sum(axis=1)
-        return Alignment(tokens, pieces, positions, shares, len(self.kept), hypothesis.ended)
+        return Alignment(
+            tokens, pieces, positions, shares, len(self.kept), hypothesis.ended, hypothesis.chances
+        )
 
     def _guard(self, alignment: Alignment, length: int) -> Alignment:
         # Some models and heads give the audio little attention throughout, so the bar follows the best seen.
@@ -163,6 +165,8 @@ class Window:
             end = rules.wait_k(alignment, length // to_samples(settings.word_s), settings.wait_k)
         elif settings.rule == "local-agreement":
             end = rules.local_agreement(alignment, self._draft)
+        elif settings.doubt_s:
+            end = rules.before_doubt(alignment, cutoff_sample, to_samples(settings.doubt_s), self._draft)
         else:
             end = rules.before_cutoff(alignment, cutoff_sample)
         return rules.whole_words(alignment, end, bool(settings.hold_last_word))

@@ -8,6 +8,7 @@ from safetensors.torch import load_file, save_file
 from simulst import SimulstError, load_model
 from simulst.models import hardware, loading
 from simulst.models.attention_rows import RECORDING_ATTENTION
+from simulst.models.families import FAMILIES
 from simulst.models.hardware import Hardware
 from simulst.task import Task
 from tests.support.loaders import tuned, untuned
@@ -138,7 +139,7 @@ def test_running_out_of_memory_is_one_line():
 
 
 @pytest.mark.parametrize(
-    ("features", "best"), [({"avx512_bf16": True}, "bfloat16"), ({"avx2": True}, "float32")]
+    ("features", "best"), [({"avx512_bf16": True}, "bfloat16"), ({"avx2": True}, "int8"), ({}, "float32")]
 )
 def test_bfloat16_only_where_the_processor_has_it(monkeypatch, features, best):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
@@ -149,3 +150,13 @@ def test_bfloat16_only_where_the_processor_has_it(monkeypatch, features, best):
 def test_an_absent_device_is_refused(device):
     with pytest.raises(SimulstError, match="not available"):
         Hardware.find(device)
+
+
+def test_only_whisper_takes_int8_by_default():
+    processor = Hardware(torch.device("cpu"), ("int8", "float32", "bfloat16"), 64e9)
+    assert [processor.precision_for(1e9, family) for family in FAMILIES] == [
+        "float32",
+        "float32",
+        "int8",
+        "float32",
+    ]

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from simulst import Settings, SimulstError
-from simulst.models.whisper_layers import Memory, fold_padding
+from simulst.models.whisper_layers import Memory, encode, fold_padding
 from simulst.streaming.step import Step
 from simulst.task import Task
 from tests.support.loaders import plain, tuned
@@ -28,6 +28,39 @@ def test_a_full_window_equals_the_plain_twin(tiny, task):
     assert len(expected.tokens) > 4
     assert (actual.tokens, actual.ended) == (expected.tokens, expected.ended)
     np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
+
+
+@pytest.mark.parametrize("width", [2, 4])
+@torch.inference_mode()
+def test_the_best_beam_has_the_chances_and_rows_of_a_plain_pass_over_it(tiny, width):
+    task, steps = (
+        Task.of("it", "en"),
+        [Step(noise(30, seed=seed), kept=(300, 301), limit=6) for seed in range(3)],
+    )
+    model, stock = tuned(tiny("whisper").folder).adapter, plain(tiny("whisper").folder).adapter.network
+    greedy, searched = (model.decoder(task, Settings(beams=beams)).decode(steps) for beams in (1, width))
+    assert [each.tokens for each in searched] != [each.tokens for each in greedy]
+    prompt = [
+        model.vocabulary.control(f"<|{name}|>")
+        for name in ("startoftranscript", "it", "translate", "notimestamps")
+    ]
+    for step, best in zip(steps, searched, strict=True):
+        ids = torch.tensor([[*prompt, *step.kept, *best.tokens]])
+        output = stock(model.mels(step.audio, 1500), decoder_input_ids=ids, output_attentions=True)
+        chances = output.logits[0, 5:-1].index_fill(1, model.banned, -torch.inf).softmax(dim=1)
+        np.testing.assert_allclose(best.chances, chances[range(len(chances)), best.tokens], rtol=1e-3)
+        heads = [output.cross_attentions[layer][0, chosen] for layer, chosen in model.alignment_heads.items()]
+        rows = torch.cat(heads).mean(dim=0)[3:][: 2 + len(best.tokens) + best.ended]
+        np.testing.assert_allclose(best.attention, rows, atol=1e-6, rtol=1e-3)
+
+
+@torch.inference_mode()
+def test_settled_frames_are_exact_when_the_audio_has_not_grown(tiny):
+    model = tuned(tiny("whisper").folder).adapter
+    mels = model.mels(speech(0, 4), 232)
+    whole = encode(model.network, mels, model.padding)
+    for actual, expected in zip(encode(model.network, mels, model.padding, whole, 96), whole, strict=True):
+        torch.testing.assert_close(vars(actual), vars(expected), atol=1e-4, rtol=1e-4)
 
 
 def test_folding_is_exact_when_the_padding_keys_repeat():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,14 @@ def aligned(text, kept=0, ended=False, positions=None):
 
 def test_the_first_late_token_stops_the_commit_even_if_later_ones_are_early():
     assert rules.before_cutoff(aligned("a| b| c| d", kept=1, positions=[9, 1, 8, 2]), cutoff_sample=8) == 2
+
+
+@pytest.mark.parametrize(
+    ("chance", "last_draft", "end"), [(0.95, (), 4), (0.4, (), 2), (0.4, (1, 2), 4), (0.4, (9, 2), 2)]
+)
+def test_a_doubtful_token_waits_longer_unless_the_last_step_agrees(chance, last_draft, end):
+    alignment = replace(aligned("a| b| c| d", kept=1, positions=[0, 30, 10, 40]), chances=(0.9, chance, 0.99))
+    assert rules.before_doubt(alignment, 50, 30, last_draft) == end
 
 
 def test_only_whole_words_are_committed():

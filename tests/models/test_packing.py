@@ -1,0 +1,33 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from tests.support.sounds import ROOT
+
+pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs AVX2")
+
+
+def check_int8_against_float32():
+    from simulst.models.packing import Int8Linear
+
+    torch.manual_seed(0)
+    linear = torch.nn.Linear(256, 64).requires_grad_(False)
+    linear.weight[0] = 0.1  # with the row of ones, the largest sums there can be
+    rows = [torch.randn(5, 256) * torch.logspace(-2, 2, 5)[:, None], torch.ones(1, 256), torch.zeros(1, 256)]
+    inputs, fast = torch.cat(rows), Int8Linear(linear)
+    errors = (fast(inputs) - linear(inputs)).norm(dim=1) / linear(inputs).norm(dim=1)
+    assert errors.max() < 0.025
+    assert torch.equal(fast(inputs[2:3]), fast(inputs)[2:3])
+
+
+def test_int8_is_close_for_tokens_of_any_size_and_each_is_on_its_own():
+    check_int8_against_float32()
+
+
+def test_so_it_is_without_vnni():
+    script = "import torch, tests.models.test_packing as t; torch.cpu.get_capabilities = dict"
+    command = [sys.executable, "-c", f"{script}; t.check_int8_against_float32()"]
+    subprocess.run(command, check=True, cwd=ROOT, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
