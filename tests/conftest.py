@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import simulst
 from simulst.models import store
 from tests.support.sounds import ROOT
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # two workers share the cores
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

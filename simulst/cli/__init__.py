@@ -1,6 +1,5 @@
 """The `simulst` command. Heavy libraries load inside the command that needs them."""
 
-import gc
 import io
 import os
 import sys
@@ -9,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from simulst.cli import align, batch, evaluate, live, messages, models, sweep, train, translate
+from simulst.cli import align, batch, evaluate, live, messages, models, process, sweep, train, translate
 from simulst.cli.interrupts import Interrupted, raise_on_signals
 from simulst.errors import SimulstError
 
@@ -48,7 +47,7 @@ def _root(
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # importing torch and transformers would spend most of a second collecting
+    process.tune()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a legacy code page lacks most characters
     messages.show_log()

@@ -40,11 +40,12 @@ def check_recordings(talks: Sequence[Talk]) -> None:
     for talk in talks:
         try:
             with Recording(talk.audio) as recording:
-                length_s = recording.exact_duration_s
+                # A length that is only estimated from the file's size can be far too short.
+                length_s = recording.exact_duration_s or 4 * (recording.duration_s or math.inf)
         except SimulstError as error:
             raise SimulstError(f"{talk.segments[0].place}: {error}") from None
         for segment in talk.segments:
-            segment.require_within(length_s or math.inf)
+            segment.require_within(length_s)
 
 
 def stream_talk(

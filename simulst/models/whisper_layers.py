@@ -122,7 +122,7 @@ class WhisperContinuation:
         self._decoder, self._head = network.model.decoder, network.proj_out
         self._windows = [window[-len(self._decoder.layers) :] for window in windows]
         self._heads, self._banned = heads, banned
-        like = windows[0][0].keys
+        like = windows[0][-1].keys
         _, count, _, d = like.shape
         self._cache = StaticCache.empty(like, len(self._decoder.layers), len(windows), count, capacity, d)
         self._log = QueryLog.empty(like, firsts, len(self._decoder.layers), capacity - min(firsts), count, d)

@@ -13,7 +13,6 @@ from simulst.training.state import Snapshot
 from tests.support import beeps
 from tests.support.command import assert_refused, free_port, simulst, start, wait_for
 
-ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 UNGATED = ("--to", "de", "--set", "voice_gate=false")  # beeps are no speech
 
 
@@ -35,11 +34,11 @@ def training(corpus, output, steps=160):
 @pytest.fixture(scope="module")
 def runs(corpus):
     """The same run twice at once: one left alone, and one killed halfway and started again."""
-    with start(*training(corpus, corpus / "whole"), env=ONE_THREAD) as whole:
-        with start(*training(corpus, corpus / "killed"), env=ONE_THREAD) as killed:
+    with start(*training(corpus, corpus / "whole")) as whole:
+        with start(*training(corpus, corpus / "killed")) as killed:
             wait_for((corpus / "killed/training/state.safetensors").exists)
             killed.kill()
-        resumed = simulst(*training(corpus, corpus / "killed"), env=ONE_THREAD)
+        resumed = simulst(*training(corpus, corpus / "killed"))
         assert whole.wait() == 0, whole.stderr.read()
     return corpus / "whole", corpus / "killed", resumed
 

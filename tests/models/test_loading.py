@@ -6,9 +6,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from simulst import SimulstError, load_model
-from simulst.models import hardware, loading
-from simulst.models.attention_rows import RECORDING_ATTENTION
-from simulst.models.families import FAMILIES
+from simulst.models import families, hardware, loading
+from simulst.models.chat_layers import PACKED_ATTENTION
 from simulst.models.hardware import Hardware
 from simulst.task import Task
 from tests.support.loaders import tuned, untuned
@@ -88,7 +87,7 @@ def test_qwen_head_is_its_own_weight(tiny):
 def test_vision_is_dropped_and_only_the_decoder_records(tiny, family):
     network = tuned(tiny(family).folder).adapter.network
     assert not [name for name, _ in network.named_modules() if "image" in name or "visual" in name]
-    assert network.get_decoder().config._attn_implementation == RECORDING_ATTENTION
+    assert network.get_decoder().config._attn_implementation == PACKED_ATTENTION
     assert network.config.audio_config._attn_implementation == "sdpa"
 
 
@@ -154,7 +153,7 @@ def test_an_absent_device_is_refused(device):
 
 def test_only_whisper_takes_int8_by_default():
     processor = Hardware(torch.device("cpu"), ("int8", "float32", "bfloat16"), 64e9)
-    assert [processor.precision_for(1e9, family) for family in FAMILIES] == [
+    assert [processor.precision_for(1e9, family) for family in families.FAMILIES] == [
         "float32",
         "float32",
         "int8",

@@ -1,0 +1,16 @@
+"""Settings for the whole process, which the command may make and a library may not."""
+
+import ctypes
+import gc
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def tune() -> None:
+    gc.set_threshold(100_000)  # importing torch and transformers would spend half a second collecting
+    if platform.libc_ver()[0] == "glibc":
+        # By default a tensor's pages go back to the system when it is freed, and fault in again for the next.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
