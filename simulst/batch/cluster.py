@@ -3,9 +3,11 @@
 import logging
 import math
 import os
+import socket
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from simulst.batch.jobs import Job, Outcome, Round, take
 from simulst.errors import SimulstError
@@ -23,14 +25,17 @@ def work_on_ray(
 ) -> Iterator[Round]:
     """Inputs must have the same paths on every machine. Texts come back here to be written."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address == "local":  # without clusters, Ray listens on the loopback address only
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import ray
 
     try:
+        if ":" in address:  # Ray itself would keep trying for minutes
+            place = urlsplit(address if "//" in address else f"//{address}")
+            socket.create_connection((place.hostname, place.port or 0), timeout=10).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError):
-        raise SimulstError(
-            f"No Ray cluster answers at {address}. Start one with 'ray start --head'."
-        ) from None
+        raise SimulstError(f"No Ray cluster answers at {address}. Start one, or use --ray local.") from None
     try:
         yield from _Cluster(ray, hire, jobs, _places(ray.nodes(), use_gpus)).rounds()
     finally:

@@ -101,10 +101,8 @@ class _Translation:
                 while not self.call and monotonic() < deadline_s:
                     self.call = next(self._work)
         except StopIteration as finished:
-            self.call, self.outcome = (
-                None,
-                Outcome(self.job, finished.value, None, self.heard_s, tuple(self._notes)),
-            )
+            self.call = None
+            self.outcome = Outcome(self.job, finished.value, None, self.heard_s, tuple(self._notes))
         except SimulstError as error:
             self.fail(str(error))
         except Exception as error:  # whatever one file sets off in a decoder library must not stop the rest

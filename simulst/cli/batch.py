@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -46,7 +46,7 @@ def batch(
     ] = False,
     track: Track = None,
     ray: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Work on this Ray cluster; 'auto' finds it.")
+        str | None, Option(metavar="ADDRESS", help="A Ray cluster; 'local' starts one on this machine.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the report, with a row for each file.")] = False,
 ) -> None:
@@ -58,9 +58,6 @@ def batch(
 
     settings = options.settings(defaults={} if simultaneous else {"rule": "offline"})
     card, suffixes = options.check([settings]), _suffixes(formats or ["srt"])
-    if ray:
-        with needing_extra("ray"):
-            import_module("ray")
     sources = find_media(folder)
     request = _request(options, settings, track)
     order = Order(options.task.target.code, request, store.version_of(card) if card else None, overwrite)
@@ -68,7 +65,8 @@ def batch(
         run = Run(folder, sources, destination, suffixes, track)
         try:
             if run.jobs:
-                _work(run, _rounds(run, options, settings, streams, ray))
+                with needing_extra("ray") if ray else nullcontext():
+                    _work(run, _rounds(run, options, settings, streams, ray))
         finally:
             write_whole(output / STATE / "report.json", run.report().encode())
     _summarise(run)
@@ -107,9 +105,8 @@ def _rounds(
         return _hire(options, settings, streams).work_through(run.jobs)
     from simulst.batch.cluster import work_on_ray
 
-    return work_on_ray(
-        partial(_hire, options.portable(), settings, streams), run.jobs, ray, options.device != "cpu"
-    )
+    hire = partial(_hire, options.portable(), settings, streams)
+    return work_on_ray(hire, run.jobs, ray, use_gpus=options.device != "cpu")
 
 
 def _hire(options: StreamOptions, settings: Settings, streams: int | None) -> "Worker":

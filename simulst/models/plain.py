@@ -14,7 +14,8 @@ from simulst.models.adapter import AttentionModel
 from simulst.models.drafting import Answer
 from simulst.models.heads import Heads
 from simulst.models.speech_llm import Features, SpeechLLM, SpeechLLMDecoder
-from simulst.models.whisper import Whisper, WhisperDecoder
+from simulst.models.whisper import Whisper
+from simulst.models.whisper_decoder import WhisperDecoder
 from simulst.settings import Settings
 from simulst.streaming.step import Decoder, Step
 from simulst.task import Task

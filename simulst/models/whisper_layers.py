@@ -19,6 +19,9 @@ from simulst.models.heads import Heads
 from simulst.models.packing import fuse_linears
 from simulst.models.static_cache import Feed, Layout, QueryLog, StaticCache
 
+FRAME = 320
+"""Samples per encoder frame."""
+
 _CENTRES = 128
 _CLUSTERING_ROUNDS = 4
 _SCORES_AT_ONCE = 2**21

@@ -10,7 +10,7 @@ import pysubs2
 import pytest
 import soundfile
 
-from tests.support.command import assert_refused, simulst, start, wait_for
+from tests.support.command import assert_refused, free_port, simulst, start, wait_for
 from tests.support.media import write_media
 from tests.support.sounds import speech
 
@@ -109,6 +109,8 @@ def test_what_cannot_be_done_is_refused(batch, tmp_path):
     assert_refused(simulst(*batch, "--format", "doc"), "Unknown format")
     assert_refused(simulst("batch", __file__, *batch[2:]), "not a folder")
     assert not (tmp_path / "out").exists()
+    five_files(tmp_path / "in")
+    assert_refused(simulst(*batch, "--ray", f"127.0.0.1:{free_port()}"), "No Ray cluster answers")
 
 
 _CLUSTER = """

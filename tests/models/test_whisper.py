@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from simulst import Settings, SimulstError
-from simulst.models.whisper_layers import Memory, encode, fold_padding
+from simulst.models.static_cache import Feed
+from simulst.models.whisper_layers import Memory, WhisperContinuation, encode, fold_padding
 from simulst.streaming.step import Step
 from simulst.task import Task
 from tests.support.loaders import plain, tuned
@@ -30,28 +31,22 @@ def test_a_full_window_equals_the_plain_twin(tiny, task):
     np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
 
 
-@pytest.mark.parametrize("width", [2, 4])
 @torch.inference_mode()
-def test_the_best_beam_has_the_chances_and_rows_of_a_plain_pass_over_it(tiny, width):
-    task, steps = (
-        Task.of("it", "en"),
-        [Step(noise(30, seed=seed), kept=(300, 301), limit=6) for seed in range(3)],
-    )
-    model, stock = tuned(tiny("whisper").folder).adapter, plain(tiny("whisper").folder).adapter.network
-    greedy, searched = (model.decoder(task, Settings(beams=beams)).decode(steps) for beams in (1, width))
-    assert [each.tokens for each in searched] != [each.tokens for each in greedy]
-    prompt = [
-        model.vocabulary.control(f"<|{name}|>")
-        for name in ("startoftranscript", "it", "translate", "notimestamps")
-    ]
-    for step, best in zip(steps, searched, strict=True):
-        ids = torch.tensor([[*prompt, *step.kept, *best.tokens]])
-        output = stock(model.mels(step.audio, 1500), decoder_input_ids=ids, output_attentions=True)
-        chances = output.logits[0, 5:-1].index_fill(1, model.banned, -torch.inf).softmax(dim=1)
-        np.testing.assert_allclose(best.chances, chances[range(len(chances)), best.tokens], rtol=1e-3)
-        heads = [output.cross_attentions[layer][0, chosen] for layer, chosen in model.alignment_heads.items()]
-        rows = torch.cat(heads).mean(dim=0)[3:][: 2 + len(best.tokens) + best.ended]
-        np.testing.assert_allclose(best.attention, rows, atol=1e-6, rtol=1e-3)
+def test_branches_in_one_row_equal_texts_fed_apart(tiny):
+    model, prompt = tuned(tiny("whisper").folder).adapter, [5, 6, 7]
+    window = encode(model.network, model.mels(speech(0, 2), 128), model.padding)
+
+    def fresh():
+        return WhisperContinuation(model.network, [window], model.alignment_heads, [2], capacity=8)
+
+    tree = fresh()
+    tree.feed([Feed(0, 0, prompt, 1)])
+    tree.feed([Feed(0, 3, [300, 301], 2, trunk=3, branches=[[3], [4]])])
+    logits = tree.feed([Feed(0, 5, [302, 303], 2, trunk=3, branches=[[4, 5], [3, 6]])])
+    for actual, text, places in zip(logits, ([301, 302], [300, 303]), ([0, 2, 3], [0, 1, 4]), strict=True):
+        line = fresh()
+        torch.testing.assert_close(actual, line.feed([Feed(0, 0, prompt + text, 1)])[0], atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(tree.rows(0, places, 100), line.rows(0, range(3), 100))
 
 
 @torch.inference_mode()
