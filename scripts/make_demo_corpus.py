@@ -1,6 +1,6 @@
 """Make a synthetic English-German speech corpus from nothing but espeak-ng.
 
-Writes train.tsv, dev.tsv, test.tsv (one talk of about ten minutes) and new-voice.tsv (a voice that the
+Writes train.tsv, dev.tsv, test.tsv (one talk of nine minutes) and new-voice.tsv (a voice that the
 others lack), with their recordings. No sentence occurs twice in the corpus.
 """
 
@@ -63,7 +63,7 @@ def record(path: Path, pairs: Sequence[Pair], voices: Sequence[str]) -> list[Seg
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--recordings", type=int, default=40, help="for training, of ten minutes each")
+    parser.add_argument("--recordings", type=int, default=40, help="for training, of 150 sentences each")
     arguments = parser.parse_args()
     if not shutil.which("espeak-ng"):
         parser.exit(1, "Error: espeak-ng is not installed. Install the package of that name.\n")

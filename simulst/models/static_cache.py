@@ -5,7 +5,6 @@ sees them as rows. Nothing here depends on a tensor's values, so a pass compiles
 """
 
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +46,9 @@ class Layout(NamedTuple):
         places: list[tuple[int, ...]] = []
         answers: list[int] = []
         for row, start, tokens, answer_count, trunk, branches in feeds:
-            for column, (token, branch) in enumerate(zip_longest(tokens, branches, fillvalue=())):
+            for column, (token, branch) in enumerate(
+                zip(tokens, branches or [()] * len(tokens), strict=True)
+            ):
                 before = trunk if branch else start + column + 1
                 seen[row, 0, column, :before] = seen[row, 0, column, list(branch)] = True
                 places.append((token, row, column, start + column, before + len(branch) - 1))
