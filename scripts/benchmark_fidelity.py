@@ -1,6 +1,6 @@
 """Hold the tuned path against the plain transformers recipe in float32, on the same talks.
 
-Whisper's stand-in padding and 16-bit weights are lossy; this measures what they cost and gain.
+Whisper's stand-in padding and 16- or 8-bit weights are lossy; this measures what they cost and gain.
 """
 
 import argparse
@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("sets", nargs="+", metavar="LANG:MANIFEST", help="spoken language and manifest")
     parser.add_argument("--to", default="en")
     parser.add_argument("--model", default="whisper-small")
-    parser.add_argument("--paths", nargs="+", default=["plain", "float32", "bfloat16"])
+    parser.add_argument("--paths", nargs="+", default=["plain", "float32", "bfloat16", "int8"])
     parser.add_argument("--offline", action="store_true", help="translate each segment whole")
     arguments = parser.parse_args()
     translate = runs.translate_segments if arguments.offline else runs.stream_talk

@@ -21,7 +21,7 @@ def corpus(tmp_path_factory):
     folder = tmp_path_factory.mktemp("beeps")
     beeps.write_talk(folder / "train.tsv", 100, seed=0)
     beeps.write_talk(folder / "dev.tsv", 10, seed=1)
-    for steps in (12, 160):
+    for steps in (12, 160, 10**6):
         (folder / f"{steps}.toml").write_text(f"{beeps.RECIPE}steps = {steps}\n")
     return folder
 
@@ -86,10 +86,10 @@ def test_two_processes_train_together(corpus, tmp_path):
 
 
 def test_minutes_take_the_place_of_steps(corpus, tmp_path):
-    assert simulst(*training(corpus, tmp_path, 12), "--max-minutes", 0.12).returncode == 0
+    assert simulst(*training(corpus, tmp_path, 10**6), "--max-minutes", 0.12).returncode == 0
     position = Snapshot.read(tmp_path / "training/state.safetensors").position
     assert position.progress == 1
-    assert position.steps != 12
+    assert position.steps < 10**6
 
 
 def test_a_folder_with_other_contents_is_left_alone(corpus, model, tmp_path):
