@@ -11,6 +11,7 @@ import torch
 from simulst.errors import OutOfMemory, SimulstError
 from simulst.models.families import Family
 from simulst.models.footprint import Precision, needed_bytes
+from simulst.models.packing import has_vnni
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -75,8 +76,8 @@ def _precisions(device: torch.device) -> tuple[Precision, ...]:
     features = torch.cpu.get_capabilities()
     if features.get("avx512_bf16") or features.get("amx_bf16"):
         return ("bfloat16",)
-    # Emulated bfloat16 is slow, but half the size.
-    return ("int8", "float32", "bfloat16") if _has_int8(device) else ("float32", "bfloat16")
+    # Without VNNI, int8 is hardly faster than float32. Emulated bfloat16 is slow, but half the size.
+    return ("int8", "float32", "bfloat16") if has_vnni() else ("float32", "bfloat16")
 
 
 def _has_int8(device: torch.device) -> bool:

@@ -32,9 +32,9 @@ class Int8Linear(nn.Module):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        weight, features = linear.weight.detach(), torch.cpu.get_capabilities()
+        weight = linear.weight.detach()
         # Without VNNI, pairs of products are summed in 16 bits, which 8-bit inputs would overflow.
-        self._levels = 127 if features.get("avx512_vnni") or features.get("avx_vnni") else 63
+        self._levels = 127 if has_vnni() else 63
         self._scales = weight.abs().amax(dim=1).clamp(min=_TINY) / 127
         whole = (weight / self._scales[:, None]).round_()
         self._weight = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
@@ -76,6 +76,11 @@ def pack_linears(module: nn.Module, *children: str, int8: bool = False) -> None:
             pack_linears(child, int8=int8)
         elif _can_pack(child.weight):
             setattr(module, name, Int8Linear(child) if int8 else PackedLinear(child))
+
+
+def has_vnni() -> bool:
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_vnni") or features.get("avx_vnni"))
 
 
 def precision_of(network: Any) -> str:
