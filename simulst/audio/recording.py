@@ -36,7 +36,6 @@ class Recording:
                 raise SimulstError(f"{self.name} holds no audio. Give a file with sound.")
             self._cleanup = stack.pop_all()
         self.duration_s, self.track_label = self._track.duration_s, self._track.label
-        self.exact_duration_s = self.duration_s if self._track.exact else None
         self._fault: str | None = None
 
     def __enter__(self) -> Self:
@@ -60,7 +59,7 @@ class Recording:
                 yield block
         except (DamagedAudio, OSError):
             broken = True
-        promised_s = self.exact_duration_s
+        promised_s = self.duration_s if self._track.exact else None
         if not read_s:
             self._fault = "holds no audio that can be decoded. Give a file with sound."
         elif read_s < promised_s - _SLACK_S if promised_s else broken:

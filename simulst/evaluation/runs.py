@@ -40,8 +40,7 @@ def check_recordings(talks: Sequence[Talk]) -> None:
     for talk in talks:
         try:
             with Recording(talk.audio) as recording:
-                # A length that is only estimated from the file's size can be far too short.
-                length_s = recording.exact_duration_s or 4 * (recording.duration_s or math.inf)
+                length_s = recording.duration_s or math.inf
         except SimulstError as error:
             raise SimulstError(f"{talk.segments[0].place}: {error}") from None
         for segment in talk.segments:

@@ -24,7 +24,7 @@ class Segment:
     def require_within(self, length_s: float) -> None:
         if self.offset_s + self.duration_s > length_s + _OVERHANG_S:
             raise SimulstError(
-                f"{self.place}: the segment ends after {self.audio.name} does. "
+                f"{self.place}: the segment ends after {self.audio.name} does, at {length_s:.1f} s. "
                 "Give offset and duration in seconds."
             )
 
