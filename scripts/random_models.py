@@ -4,13 +4,12 @@ from typing import Any
 
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
-from transformers import WhisperConfig, WhisperForConditionalGeneration
 
 from simulst.models import phi4, qwen3_omni
-from simulst.models.checkpoint import empty_network
 from simulst.models.speech_llm import SpeechLLM
 from simulst.models.vocabulary import Vocabulary
 from simulst.models.whisper import Whisper
+from simulst.models.whisper_network import Network, Sizes
 
 _CONTROLS = """
     endoftext11 audio_pad audio_start audio_end user assistant system end im_start im_end
@@ -92,8 +91,7 @@ def _whisper(small: bool, *place: Any) -> Any:
     both: dict[str, Any] = {
         f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()
     }
-    config = WhisperConfig(vocab_size=51_866, num_mel_bins=128, d_model=width, **both)
-    return empty_network(WhisperForConditionalGeneration, config, *place)
+    return Network(Sizes(vocab_size=51_866, num_mel_bins=128, d_model=width, **both), *place)
 
 
 def random_model(family: str, small: bool, device: torch.device, dtype: torch.dtype) -> SpeechLLM | Whisper:

@@ -8,7 +8,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def tune() -> None:
-    gc.set_threshold(100_000)  # importing torch and transformers would spend half a second collecting
+    gc.set_threshold(100_000)  # or importing torch spends much of its time collecting
     if platform.libc_ver()[0] == "glibc":
         # By default a tensor's pages go back to the system when it is freed, and fault in again for the next.
         mallopt = ctypes.CDLL(None).mallopt

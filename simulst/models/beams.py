@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import torch
-from transformers import LogitsProcessorList
 
-from simulst.models.drafting import Answer, Continuation, penalise
+from simulst.models.drafting import Answer, Continuation
+from simulst.models.penalties import Penalties, penalise
 from simulst.models.static_cache import Feed
 
 _WIDEST_GAP = 3.0  # a beam that trails the best by this much log-probability is dropped
@@ -81,18 +81,15 @@ def decode_with_beams(
     continuation: Continuation,
     answers: Sequence[Answer],
     stop_tokens: Collection[int],
-    processors: LogitsProcessorList,
+    processors: Penalties,
     width: int,
 ) -> list[tuple[int, ...]]:
     """Complete `answers` with the best mean log-probability found. Returns the slots of each one's tokens."""
     searches = [_Search(row, answer, width) for row, answer in enumerate(answers)]
     while active := [search for search in searches if search.beams]:
         logits = continuation.feed([search.feed() for search in active])
-        if processors:
-            texts = ([*search.answer.prompt, *beam.tokens] for search in active for beam in search.beams)
-            logits = torch.cat(
-                [penalise(*pair, processors) for pair in zip(logits.split(1), texts, strict=True)]
-            )
+        texts = ([*search.answer.prompt, *beam.tokens] for search in active for beam in search.beams)
+        logits = penalise(logits, texts, processors)
         scores, tokens = logits.log_softmax(dim=-1, dtype=torch.float32).topk(width + 1)
         options = (list(zip(*row, strict=True)) for row in zip(scores.tolist(), tokens.tolist(), strict=True))
         for search in active:

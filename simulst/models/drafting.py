@@ -7,10 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import LogitsProcessorList, NoRepeatNGramLogitsProcessor, RepetitionPenaltyLogitsProcessor
 
+from simulst.models.penalties import Penalties, penalise
 from simulst.models.static_cache import Feed
-from simulst.settings import Settings
 from simulst.streaming.rules import common_prefix
 from simulst.streaming.step import Hypothesis, Tokens
 
@@ -84,41 +83,20 @@ class Answer:
             self.chances.append(chance)
 
 
-def penalties(settings: Settings) -> LogitsProcessorList:
-    processors = LogitsProcessorList()
-    if settings.repetition_penalty != 1:
-        processors.append(RepetitionPenaltyLogitsProcessor(float(settings.repetition_penalty)))
-    if settings.no_repeat_ngram:
-        processors.append(NoRepeatNGramLogitsProcessor(settings.no_repeat_ngram))
-    return processors
-
-
 def decode_greedily(
     continuation: Continuation,
     answers: Sequence[Answer],
     stop_tokens: Collection[int],
-    processors: LogitsProcessorList,
+    processors: Penalties,
 ) -> None:
     """Complete `answers`. A wrong guess needs no undoing, since the next pass writes over it."""
     while guesses := {row: answer.guess() for row, answer in enumerate(answers) if answer.is_open}:
         texts = {row: [*answers[row].prompt, *answers[row].tokens, *guess] for row, guess in guesses.items()}
         starts = {row: answers[row].length if answers[row].tokens else 0 for row in guesses}
         feeds = [Feed(row, starts[row], texts[row][starts[row] :], len(guesses[row]) + 1) for row in guesses]
-        logits = continuation.feed(feeds)
-        if processors:
-            parts = logits.split([feed.answers for feed in feeds])
-            logits = torch.cat(
-                [penalise(*pair, processors) for pair in zip(parts, texts.values(), strict=True)]
-            )
+        before = (texts[f.row][: len(texts[f.row]) - n] for f in feeds for n in reversed(range(f.answers)))
+        logits = penalise(continuation.feed(feeds), before, processors)
         chances, tokens = logits.softmax(dim=-1, dtype=torch.float32).max(dim=-1)
         choices = zip(tokens.tolist(), chances.tolist(), strict=True)
         for row, guess in guesses.items():
             answers[row].accept(guess, [next(choices) for _ in range(len(guess) + 1)], stop_tokens)
-
-
-def penalise(logits: torch.Tensor, ids: list[int], processors: LogitsProcessorList) -> torch.Tensor:
-    """Apply the processors to each row as if the tokens before it had been generated."""
-    history: Any = torch.tensor([ids], device=logits.device)
-    first = len(ids) - len(logits) + 1
-    rows: Any = logits.float().split(1)
-    return torch.cat([processors(history[:, : first + index], row) for index, row in enumerate(rows)])

@@ -44,7 +44,7 @@ def load(card: Card, hardware: Hardware) -> Adapter:
 
 
 def load_untuned(card: Card, hardware: Hardware) -> Any:
-    """The family's adapter around the stock transformers network."""
+    """The family's adapter before `tune`, for the plain twin."""
     return _read(card, hardware)[0]
 
 

@@ -54,18 +54,6 @@ class Int8Linear(nn.Module):
         return torch.addcmul(self._bias, sums, steps, out=sums)
 
 
-def fuse_linears(module: nn.Module, name: str, *children: str) -> None:
-    """Replace linear layers that read the same input by one, with their outputs side by side."""
-    parts = [getattr(module, child) for child in children]
-    fused = nn.Linear(1, 1, device="meta")
-    fused.weight = nn.Parameter(torch.cat([part.weight for part in parts]), requires_grad=False)
-    biases = [part.weight.new_zeros(part.out_features) if part.bias is None else part.bias for part in parts]
-    fused.bias = nn.Parameter(torch.cat(biases), requires_grad=False)
-    for child in children:
-        delattr(module, child)
-    setattr(module, name, fused)
-
-
 def pack_linears(module: nn.Module, *children: str, int8: bool = False) -> None:
     """Pack the linear layers in the named children of `module`, or in all, where the processor can."""
     for variable, capacity in _KERNEL_CACHES.items():

@@ -13,9 +13,10 @@ from tokenizers import Tokenizer
 from transformers import Phi4MultimodalConfig, Phi4MultimodalFeatureExtractor, Phi4MultimodalForCausalLM
 
 from simulst.clock import SAMPLE_RATE
-from simulst.models.checkpoint import Slot, empty_network, fill, own_weights
+from simulst.models.checkpoint import Slot, fill
 from simulst.models.families import PHI4
 from simulst.models.speech_llm import Prompt, SpeechLLM
+from simulst.models.stock import empty_network, own_weights
 from simulst.models.vocabulary import Vocabulary
 from simulst.streaming.commit import Samples
 from simulst.task import Task

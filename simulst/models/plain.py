@@ -5,15 +5,17 @@ It is the twin that tests and benchmarks hold the tuned path against; no command
 
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import torch
-from transformers import GenerationConfig, GenerationMixin
+from transformers import GenerationConfig, GenerationMixin, WhisperConfig, WhisperForConditionalGeneration
 
 from simulst.models.adapter import AttentionModel
 from simulst.models.drafting import Answer
 from simulst.models.heads import Heads
 from simulst.models.speech_llm import Features, SpeechLLM, SpeechLLMDecoder
+from simulst.models.stock import empty_network
 from simulst.models.whisper import Whisper
 from simulst.models.whisper_decoder import WhisperDecoder
 from simulst.settings import Settings
@@ -25,12 +27,13 @@ class PlainTwin(AttentionModel):
     """Wraps a model as it comes from its loader, before `tune`."""
 
     def __init__(self, model: SpeechLLM | Whisper) -> None:
-        self._model, self.network, self.decoder_shape = model, model.network, model.decoder_shape
-        model.network.set_attn_implementation("eager")
+        self._model, self.decoder_shape = model, model.decoder_shape
+        self.network = _stock_whisper(model) if isinstance(model, Whisper) else model.network
+        self.network.set_attn_implementation("eager")
 
     def decoder(self, task: Task, settings: Settings) -> Decoder:
         if isinstance(self._model, Whisper):
-            return _PlainWhisperDecoder(self._model, task, settings)
+            return _PlainWhisperDecoder(self._model, self.network, task, settings)
         return _PlainSpeechLLMDecoder(self._model, task, settings)
 
     def stream_bytes(self, settings: Settings) -> float:
@@ -44,19 +47,22 @@ class _PlainSpeechLLMDecoder(SpeechLLMDecoder):
         (audio,), (answer,), (first,) = features, answers, firsts
         prompt = torch.tensor([answer.prompt], device=self.model.network.device)
         inputs = {"input_ids": prompt, "attention_mask": torch.ones_like(prompt), **audio}
-        output = _generate(self.model, self.settings, answer, inputs)
+        output = _generate(self.model.network, self.model.stop_tokens, self.settings, answer, inputs)
         columns = slice(len(self.prompt.head), first + 1 - len(self.prompt.tail))
         return [_rows(output.attentions, self.heads, first, columns)]
 
 
 class _PlainWhisperDecoder(WhisperDecoder):
+    def __init__(self, model: Whisper, stock: Any, task: Task, settings: Settings) -> None:
+        super().__init__(model, task, settings)
+        self._stock = stock
+
     def _encode(self, step: Step) -> Any:
-        network = self.model.network
-        return network.model.encoder(self.model.mels(step.audio, network.config.max_source_positions))
+        return self._stock.model.encoder(self.model.mels(step.audio, self._stock.config.max_source_positions))
 
     def _first_logits(self, windows: Sequence[Any]) -> torch.Tensor:
         start = torch.tensor([[self._start]], device=self.model.network.device)
-        return self.model.network(encoder_outputs=windows[0], decoder_input_ids=start).logits[0]
+        return self._stock(encoder_outputs=windows[0], decoder_input_ids=start).logits[0]
 
     def _answer(
         self, windows: Sequence[Any], answers: Sequence[Answer], firsts: Sequence[int], frames: Sequence[int]
@@ -68,19 +74,32 @@ class _PlainWhisperDecoder(WhisperDecoder):
             "decoder_start_token_id": answer.prompt[0],
             "suppress_tokens": self.model.banned.tolist(),
         }
-        output = _generate(self.model, self.settings, answer, inputs)
+        output = _generate(self._stock, self.model.stop_tokens, self.settings, answer, inputs)
         return [_rows(output.cross_attentions, self.heads, first, slice(frames[0]))]
 
 
-def _generate(model: SpeechLLM | Whisper, settings: Settings, answer: Answer, inputs: dict[str, Any]) -> Any:
-    model.network.generation_config = GenerationConfig()
+def _stock_whisper(model: Whisper) -> Any:
+    """transformers' class, on the same tensors."""
+    ours = model.network
+    config = WhisperConfig(**asdict(ours.sizes), pad_token_id=model.stop_tokens[0])
+    stock = empty_network(WhisperForConditionalGeneration, config, torch.device("meta"), ours.dtype)
+    stock.load_state_dict(
+        {**dict(ours.published()), "proj_out.weight": ours.decoder.head.weight}, assign=True
+    )
+    return stock
+
+
+def _generate(
+    network: Any, stop_tokens: list[int], settings: Settings, answer: Answer, inputs: dict[str, Any]
+) -> Any:
+    network.generation_config = GenerationConfig()
     # The mixin's own method, because Whisper's override rebuilds the prompt.
     output: Any = GenerationMixin.generate(
-        model.network,
+        network,
         do_sample=False,
         max_new_tokens=answer.limit,
-        eos_token_id=model.stop_tokens,
-        pad_token_id=model.stop_tokens[0],
+        eos_token_id=stop_tokens,
+        pad_token_id=stop_tokens[0],
         repetition_penalty=float(settings.repetition_penalty),
         no_repeat_ngram_size=settings.no_repeat_ngram,
         output_attentions=True,
@@ -88,7 +107,7 @@ def _generate(model: SpeechLLM | Whisper, settings: Settings, answer: Answer, in
         **inputs,
     )
     tokens = output.sequences[0, len(answer.prompt) :].tolist()
-    answer.ended = tokens[-1] in model.stop_tokens
+    answer.ended = tokens[-1] in stop_tokens
     answer.tokens = tokens[: len(tokens) - answer.ended]
     return output
 

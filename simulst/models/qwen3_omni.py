@@ -17,9 +17,10 @@ from transformers import (
 )
 
 from simulst.clock import SAMPLE_RATE
-from simulst.models.checkpoint import Slot, empty_network, fill, own_weights
+from simulst.models.checkpoint import Slot, fill
 from simulst.models.families import QWEN3_OMNI
 from simulst.models.speech_llm import Prompt, SpeechLLM
+from simulst.models.stock import empty_network, own_weights
 from simulst.models.vocabulary import Vocabulary
 from simulst.streaming.commit import Samples
 from simulst.task import Task

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from simulst.errors import SimulstError
 from simulst.models.adapter import AttentionModel
 from simulst.models.chat_layers import PACKED_ATTENTION, ChatContinuation
-from simulst.models.drafting import Answer, decode_greedily, penalties
+from simulst.models.drafting import Answer, decode_greedily
 from simulst.models.hardware import reporting_out_of_memory
 from simulst.models.heads import choose_heads
 from simulst.models.packing import pack_linears
+from simulst.models.penalties import penalties
 from simulst.models.vocabulary import Vocabulary
 from simulst.settings import Settings
 from simulst.streaming.commit import Samples

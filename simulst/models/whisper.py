@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 from tokenizers import Tokenizer
-from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from simulst.clock import SAMPLE_RATE
 from simulst.errors import SimulstError
 from simulst.models.adapter import AttentionModel
-from simulst.models.checkpoint import Slot, empty_network, fill, own_weights
+from simulst.models.checkpoint import fill
 from simulst.models.families import WHISPER
 from simulst.models.heads import Heads
 from simulst.models.packing import pack_linears
 from simulst.models.vocabulary import Vocabulary
 from simulst.models.whisper_decoder import WhisperDecoder
-from simulst.models.whisper_layers import FRAME, Memory, encode, fold_padding, fuse_projections
+from simulst.models.whisper_features import Spectrogram
+from simulst.models.whisper_layers import FRAME, Memory, encode, fold_padding
+from simulst.models.whisper_network import Network, Sizes
 from simulst.settings import Settings
 from simulst.streaming.commit import Samples
 from simulst.task import Task
@@ -33,50 +34,48 @@ _PEAK = 0.5  # every window is scaled to this, so that its padding looks like th
 class Whisper(AttentionModel):
     frames_per_second = SAMPLE_RATE / FRAME
 
-    def __init__(self, network: Any, vocabulary: Vocabulary, generation: dict[str, Any]) -> None:
-        config = network.config
+    def __init__(self, network: Network, vocabulary: Vocabulary, generation: dict[str, Any]) -> None:
+        sizes = network.sizes
         self.network, self.vocabulary = network, vocabulary
-        self.decoder_shape = (config.decoder_layers, config.decoder_attention_heads)
+        self.decoder_shape = (sizes.decoder_layers, sizes.decoder_attention_heads)
         self.stop_tokens = [vocabulary.control("<|endoftext|>")]
         self.language_tokens: dict[str, int] = {
             name.strip("<|>").replace("jw", "jv"): token
             for name, token in generation.get("lang_to_id", {}).items()
         }
         # Symbols that Whisper uses for sounds that are not speech, and all control and time tokens.
-        banned = [*generation.get("suppress_tokens", ()), *range(self.stop_tokens[0] + 1, config.vocab_size)]
+        banned = [*generation.get("suppress_tokens", ()), *range(self.stop_tokens[0] + 1, sizes.vocab_size)]
         self.banned = torch.tensor(banned, device=network.device)
         self.alignment_heads: Heads = {}
-        for layer, head in generation.get("alignment_heads") or _upper_heads(config):
+        for layer, head in generation.get("alignment_heads") or _upper_heads(sizes):
             self.alignment_heads.setdefault(layer, []).append(head)
         self.padding: list[Memory] = []
-        self._extractor = WhisperFeatureExtractor(feature_size=config.num_mel_bins)
+        self._spectrogram = Spectrogram(sizes.num_mel_bins)
 
     @torch.inference_mode()
     def tune(self, int8: bool = False) -> None:
-        fuse_projections(self.network)
         pack_linears(self.network, int8=int8)
         clip = _hum()
-        memories = encode(self.network, self.mels(clip, self.network.config.max_source_positions))
+        memories = encode(self.network, self.mels(clip, self.network.sizes.max_source_positions))
         self.padding = [fold_padding(memory, first=2 * len(clip) // FRAME) for memory in memories]
 
     def decoder(self, task: Task, settings: Settings) -> WhisperDecoder:
         return WhisperDecoder(self, task, settings)
 
     def stream_bytes(self, settings: Settings) -> float:
-        config = self.network.config
+        sizes = self.network.sizes
         # Keys and values of the window, when streaming of the last too; and of the text, with its queries.
-        streaming = 2 * (config.encoder_layers + config.decoder_layers)
-        layers = config.decoder_layers if settings.rule == "offline" else streaming
-        audio = 2 * config.max_source_positions * layers
-        text = 3 * config.max_target_positions * config.decoder_layers
-        return (audio + text) * config.d_model * self.network.dtype.itemsize
+        streaming = 2 * (sizes.encoder_layers + sizes.decoder_layers)
+        layers = sizes.decoder_layers if settings.rule == "offline" else streaming
+        audio = 2 * sizes.max_source_positions * layers
+        text = 3 * sizes.max_target_positions * sizes.decoder_layers
+        return (audio + text) * sizes.d_model * self.network.dtype.itemsize
 
     def mels(self, audio: Samples, frames: int) -> torch.Tensor:
         """[1, bins, 2 * frames]: `audio` at a fixed level, followed by zeros."""
         padded = np.zeros(frames * FRAME, np.float32)
         padded[: len(audio)] = audio * (_PEAK / np.abs(audio).max(initial=1e-3))
-        batch = self._extractor(padded, sampling_rate=SAMPLE_RATE, padding="longest", return_tensors="pt")
-        return batch["input_features"].to(self.network.device, self.network.dtype)
+        return self._spectrogram(padded)[None].to(self.network.device, self.network.dtype)
 
     def hint(self, task: Task) -> list[int]:
         """Context and glossary as earlier text, whose spelling Whisper tends to follow."""
@@ -92,20 +91,15 @@ class Whisper(AttentionModel):
 
 
 def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Whisper:
-    config = WhisperConfig.from_json_file(folder / "config.json")
-    network = empty_network(WhisperForConditionalGeneration, config, device, dtype)
-    fill(
-        [Slot.of(weight, name) for name, weight in own_weights(network).items()],
-        weights,
-        WHISPER.unused_weights,
-    )
+    network = Network(Sizes.of(json.loads((folder / "config.json").read_bytes())), device, dtype)
+    fill(network.slots(), weights, WHISPER.unused_weights)
     vocabulary = Vocabulary(Tokenizer.from_file(str(folder / "tokenizer.json")))
     return Whisper(network, vocabulary, json.loads((folder / "generation_config.json").read_bytes()))
 
 
-def _upper_heads(config: WhisperConfig) -> list[tuple[int, int]]:
-    layers = range(config.decoder_layers // 2, config.decoder_layers)
-    return [(layer, head) for layer in layers for head in range(config.decoder_attention_heads)]
+def _upper_heads(sizes: Sizes) -> list[tuple[int, int]]:
+    layers = range(sizes.decoder_layers // 2, sizes.decoder_layers)
+    return [(layer, head) for layer in layers for head in range(sizes.decoder_attention_heads)]
 
 
 def _hum() -> Samples:

@@ -9,9 +9,10 @@ import torch
 
 from simulst.errors import SimulstError
 from simulst.models.beams import decode_with_beams
-from simulst.models.drafting import Answer, decode_greedily, penalties
+from simulst.models.drafting import Answer, decode_greedily
 from simulst.models.hardware import reporting_out_of_memory
 from simulst.models.heads import choose_heads
+from simulst.models.penalties import penalties
 from simulst.models.static_cache import Feed
 from simulst.models.whisper_layers import FRAME, WhisperContinuation, encode
 from simulst.settings import Settings
@@ -73,7 +74,7 @@ class WhisperDecoder:
         return list(map(Answer.hypothesis, answers, attentions, starts, carried))
 
     def _encode(self, step: Step) -> Any:
-        most = self.model.network.config.max_source_positions
+        most = self.model.network.sizes.max_source_positions
         frames = math.ceil((len(step.audio) / FRAME + _SILENT_FRAMES) / _FRAME_MULTIPLE) * _FRAME_MULTIPLE
         mels, last = self.model.mels(step.audio, min(frames, most)), step.carried
         earlier, settled = (), 0
@@ -81,7 +82,7 @@ class WhisperDecoder:
             earlier, heard = last.window, len(last.audio) // FRAME
             settled = max(0, heard - _UNSETTLED_FRAMES) // _FRAME_MULTIPLE * _FRAME_MULTIPLE
         memories = encode(self.model.network, mels, self.model.padding, earlier, settled)
-        return memories if self._streams else memories[self.model.network.config.encoder_layers :]
+        return memories if self._streams else memories[self.model.network.sizes.encoder_layers :]
 
     def _first_logits(self, windows: Sequence[Any]) -> torch.Tensor:
         continuation = WhisperContinuation(self.model.network, windows, {}, [0] * len(windows), capacity=1)
@@ -130,7 +131,7 @@ class WhisperDecoder:
         if languages:
             ids.append(control("<|transcribe|>" if self.task.transcribes else "<|translate|>"))
         ids += [control("<|notimestamps|>"), *step.kept]
-        room = self.model.network.config.max_target_positions
+        room = self.model.network.sizes.max_target_positions
         if len(self._hint) + len(ids) < room:
             ids = self._hint + ids
         return Answer(ids, step.draft, min(step.limit, room - len(ids)))

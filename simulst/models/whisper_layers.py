@@ -9,15 +9,14 @@ a centre that replaces n keys has log n added to its score.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import gelu, pad, scaled_dot_product_attention
 
 from simulst.models.heads import Heads
-from simulst.models.packing import fuse_linears
 from simulst.models.static_cache import Feed, Layout, QueryLog, StaticCache
+from simulst.models.whisper_network import CrossAttention, Layer, Network, SelfAttention
 
 FRAME = 320
 """Samples per encoder frame."""
@@ -36,16 +35,8 @@ class Memory:
     bias: Tensor | None = None  # [1, heads, 1, positions]
 
 
-def fuse_projections(network: Any) -> None:
-    """The layers here expect this, and transformers' own no longer run after it."""
-    for layer in (*network.model.encoder.layers, *network.model.decoder.layers):
-        fuse_linears(layer.self_attn, "qkv_proj", "q_proj", "k_proj", "v_proj")
-    for layer in network.model.decoder.layers:
-        fuse_linears(layer.encoder_attn, "kv_proj", "k_proj", "v_proj")
-
-
 def encode(
-    network: Any,
+    network: Network,
     mels: Tensor,
     padding: Sequence[Memory] = (),
     earlier: Sequence[Memory] = (),
@@ -56,11 +47,11 @@ def encode(
     mels: [1, bins, 2 * frames]. `padding` stands in for the frames from there to 30 s. The first
     `settled` frames are not encoded, but taken from `earlier`, the result for a shorter window.
     """
-    encoder, decoder = network.model.encoder, network.model.decoder
+    encoder, decoder = network.encoder, network.decoder
     frames, margin = mels.shape[2] // 2, min(settled, 1)  # the convolutions see one frame to each side
     x = gelu(encoder.conv2(gelu(encoder.conv1(mels[..., 2 * (settled - margin) :]))))[0, :, margin:]
     x = x.T.contiguous() + encoder.embed_positions.weight[settled:frames]
-    missing = 1 - frames / encoder.max_source_positions
+    missing = 1 - frames / network.sizes.max_source_positions
     memories: list[Memory] = []
 
     def remember(keys: Tensor, values: Tensor) -> Memory:
@@ -114,7 +105,7 @@ class WhisperContinuation:
 
     def __init__(
         self,
-        network: Any,
+        network: Network,
         windows: Sequence[Sequence[Memory]],
         heads: Heads,
         firsts: Sequence[int],
@@ -122,7 +113,7 @@ class WhisperContinuation:
         banned: Tensor | None = None,
     ) -> None:
         """`windows` come from `encode`. Queries are logged from each row's first on."""
-        self._decoder, self._head = network.model.decoder, network.proj_out
+        self._decoder = network.decoder
         self._windows = [window[-len(self._decoder.layers) :] for window in windows]
         self._heads, self._banned = heads, banned
         like = windows[0][-1].keys
@@ -145,7 +136,7 @@ class WhisperContinuation:
                 torch.cat([_attend(part, self._windows[feed.row][index]) for feed, part in parts])
             )
             x = x + _feed_forward(layer, x)
-        logits = self._head(self._decoder.layer_norm(x[layout.answers]))
+        logits = self._decoder.head(self._decoder.layer_norm(x[layout.answers]))
         return logits if self._banned is None else logits.index_fill_(1, self._banned, -torch.inf)
 
     def rows(self, row: int, places: Sequence[int], frames: int) -> Tensor:
@@ -160,9 +151,9 @@ class WhisperContinuation:
         return torch.cat(weights).mean(dim=0)
 
 
-def _split_heads(attention: Any, x: Tensor) -> tuple[Tensor, ...]:
+def _split_heads(attention: SelfAttention | CrossAttention, x: Tensor) -> tuple[Tensor, ...]:
     """[positions, heads, d] for each of the projections that lie side by side in `x`."""
-    return x.view(len(x), -1, attention.num_heads, attention.head_dim).unbind(1)
+    return x.view(len(x), -1, *attention.head_shape).unbind(1)
 
 
 def _attend(queries: Tensor, memory: Memory) -> Tensor:
@@ -187,5 +178,5 @@ def _mix(queries: Tensor, memory: Memory, heads: slice) -> Tensor:
     return scores.softmax(dim=-1) @ memory.values[:, heads]
 
 
-def _feed_forward(layer: Any, x: Tensor) -> Tensor:
+def _feed_forward(layer: Layer, x: Tensor) -> Tensor:
     return layer.fc2(gelu(layer.fc1(layer.final_layer_norm(x))))

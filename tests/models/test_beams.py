@@ -30,7 +30,7 @@ def test_beams_find_what_greedy_decoding_misses_and_respect_each_limit():
         Table(),
         [Answer([9, 9], (), limit=5), Answer([9], (), limit=1), Answer([9], (), limit=2)],
     )
-    paths = decode_with_beams(table, answers, [STOP], [], width=2)
+    paths = decode_with_beams(table, answers, [STOP], None, width=2)
     assert [(answer.tokens, answer.ended) for answer in answers] == [
         ([2, 3], True),
         ([1], False),

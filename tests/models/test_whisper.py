@@ -6,9 +6,11 @@ import jiwer
 import numpy as np
 import pytest
 import torch
+from transformers import WhisperFeatureExtractor
 
 from simulst import Settings, SimulstError
 from simulst.models.static_cache import Feed
+from simulst.models.whisper_features import Spectrogram
 from simulst.models.whisper_layers import Memory, WhisperContinuation, encode, fold_padding
 from simulst.streaming.step import Step
 from simulst.task import Task
@@ -29,6 +31,25 @@ def test_a_full_window_equals_the_plain_twin(tiny, task):
     assert len(expected.tokens) > 4
     assert (actual.tokens, actual.ended) == (expected.tokens, expected.ended)
     np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
+
+
+@pytest.mark.parametrize("bins", [80, 128])
+def test_the_spectrogram_equals_that_of_transformers(bins):
+    audio = np.concatenate([speech(0, 3), silence(1)])
+    stock = WhisperFeatureExtractor(feature_size=bins)(audio, sampling_rate=16000, padding="longest")
+    np.testing.assert_allclose(Spectrogram(bins)(audio), stock["input_features"][0], atol=1e-4)
+
+
+def test_the_weights_are_those_that_were_saved(tiny):
+    stock, loaded = tiny("whisper").stock, plain(tiny("whisper").folder).adapter.network
+    torch.testing.assert_close(loaded.state_dict(), stock.state_dict(), atol=0, rtol=0)
+
+
+def test_whisper_runs_without_importing_transformers(tiny):
+    script = f"import sys, simulst; model = simulst.load_model({str(tiny('whisper').folder)!r})"
+    script += "; stream = model.stream(target='en', settings=simulst.Settings(voice_gate=False))"
+    script += "; stream.push([0.1, -0.1] * 8000); sys.exit('transformers' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @torch.inference_mode()
