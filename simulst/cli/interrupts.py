@@ -1,9 +1,10 @@
-"""Ctrl-C and SIGTERM: stop reading at once, but never in the middle of a step or a write."""
+"""Ctrl-C, SIGTERM and SIGHUP: stop reading at once, but never in the middle of a step or a write."""
 
 import signal
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 class Interrupted(BaseException):
@@ -15,8 +16,13 @@ def raise_on_signals() -> None:
     def interrupt(number: int, _frame: object) -> None:
         raise Interrupted(number)
 
-    for number in _SIGNALS:
-        signal.signal(number, interrupt)
+    _handle_all(interrupt)
+
+
+def _handle_all(handler: Callable[[int, object], None]) -> dict[int, Any]:
+    """Returns the earlier handlers. Under `nohup`, a hang-up stays ignored."""
+    heeded = [n for n in _SIGNALS if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]
+    return {number: signal.signal(number, handler) for number in heeded}
 
 
 class GracefulStop:
@@ -29,7 +35,7 @@ class GracefulStop:
         return self._received is not None
 
     def __enter__(self) -> Self:
-        self._previous = {number: signal.signal(number, self._handle) for number in _SIGNALS}
+        self._previous = _handle_all(self._handle)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -41,7 +41,7 @@ class Footer(io.TextIOBase):
 
     def write(self, text: str) -> int:
         """`text` is whole lines, or nothing for a redraw."""
-        with self._lock:
+        with self._lock, suppress(OSError):  # a closed terminal must not cost the files their last words
             rows = [] if self._ended.is_set() else self._rows()
             back = f"\x1b[{len(rows) - 1}A" if len(rows) > 1 else ""
             self._screen.write(f"{_ERASE_BELOW}{text}{chr(10).join(rows)}{back}\r")
@@ -54,6 +54,5 @@ class Footer(io.TextIOBase):
         return capture.get().removesuffix("\n").split("\n")[-max(1, self._console.height - 1) :]
 
     def _animate(self) -> None:
-        with suppress(OSError):
-            while not self._ended.wait(_REDRAW_S):
-                self.write("")
+        while not self._ended.wait(_REDRAW_S):
+            self.write("")

@@ -55,7 +55,7 @@ def test_half_a_file_through_a_pipe_is_translated_and_then_reported(transcribe, 
 
 
 @posix_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", None)])
 def test_a_signal_flushes_the_withheld_words_although_the_pipe_is_silent(transcribe, tmp_path, number):
     options = ["--pcm-rate", 16000, "--cutoff", 2, "-o", tmp_path / "out.srt"]
     with start("translate", "-", *transcribe, *options) as process:
