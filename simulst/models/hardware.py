@@ -11,7 +11,7 @@ import torch
 from simulst.errors import OutOfMemory, SimulstError
 from simulst.models.families import Family
 from simulst.models.footprint import Precision, needed_bytes
-from simulst.models.packing import has_vnni
+from simulst.models.packing import has_int8
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -26,8 +26,8 @@ class Hardware:
     @classmethod
     def find(cls, device: str | None = None, precision: Precision | None = None) -> "Hardware":
         found = _open_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        if precision == "int8" and not _has_int8(found):
-            raise SimulstError("int8 needs an x86 CPU as the device. Leave --dtype out.")
+        if precision == "int8" and not (found.type == "cpu" and has_int8()):
+            raise SimulstError("int8 needs an x86 CPU, and a torch with FBGEMM. Leave --dtype out.")
         return cls(found, (precision,) if precision else _precisions(found), free_bytes(found))
 
     def precision_for(self, parameters: float, family: Family) -> Precision | None:
@@ -76,16 +76,8 @@ def _precisions(device: torch.device) -> tuple[Precision, ...]:
     features = torch.cpu.get_capabilities()
     if features.get("avx512_bf16") or features.get("amx_bf16"):
         return ("bfloat16",)
-    # Without VNNI, int8 is hardly faster than float32. Emulated bfloat16 is slow, but half the size.
-    return ("int8", "float32", "bfloat16") if has_vnni() else ("float32", "bfloat16")
-
-
-def _has_int8(device: torch.device) -> bool:
-    return (
-        device.type == "cpu"
-        and torch.backends.mkldnn.is_available()
-        and bool(torch.cpu.get_capabilities().get("avx2"))
-    )
+    # Emulated bfloat16 is slow, but half the size.
+    return ("int8", "float32", "bfloat16") if has_int8() else ("float32", "bfloat16")
 
 
 def free_bytes(device: torch.device) -> float:

@@ -1,6 +1,7 @@
 """Linear layers with their weights laid out for the CPU's matrix kernels."""
 
 import os
+import warnings
 from typing import Any
 
 import torch
@@ -33,25 +34,22 @@ class Int8Linear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         weight = linear.weight.detach()
-        # Without VNNI, pairs of products are summed in 16 bits, which 8-bit inputs would overflow.
-        self._levels = 127 if has_vnni() else 63
-        self._scales = weight.abs().amax(dim=1).clamp(min=_TINY) / 127
-        whole = (weight / self._scales[:, None]).round_()
-        self._weight = torch.ops.onednn.qlinear_prepack(whole.to(torch.int8), None)
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
-        # The kernels want unsigned inputs. Adding the half makes truncation round.
-        self._shift = torch.tensor(self._levels + 1.5)
-        self._unshift = -(self._levels + 1) * whole.sum(dim=1) * self._scales
+        # Without AVX-512 VNNI, pairs of products are summed in 16 bits, which 8-bit inputs would overflow.
+        self._levels = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
+        scales = weight.abs().amax(dim=1).clamp(min=_TINY) / 127
+        with warnings.catch_warnings(action="ignore"):  # see `has_int8`
+            whole = torch.quantize_per_channel(
+                weight, scales, torch.zeros_like(scales).long(), 0, torch.qint8
+            )
+        self._weight = torch.ops.quantized.linear_prepack(whole, None)
         self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        steps = inputs.abs().amax(dim=-1, keepdim=True).div_(self._levels).add_(_TINY)
-        whole = torch.addcdiv(self._shift, inputs, steps).to(torch.uint8)
-        weight = (self._weight, self._scales, self._zeros, self._unshift)
-        sums = torch.ops.onednn.qlinear_pointwise.default(
-            whole, 1.0, 0, *weight, 1.0, 0, torch.float32, "none", [], ""
+        peaks = inputs.abs().amax(dim=-1, keepdim=True).add_(_TINY)
+        sums = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default(
+            inputs / peaks, 1 / self._levels, self._levels + 1, self._weight
         )
-        return torch.addcmul(self._bias, sums, steps, out=sums)
+        return torch.addcmul(self._bias, sums, peaks, out=sums)
 
 
 def pack_linears(module: nn.Module, *children: str, int8: bool = False) -> None:
@@ -62,13 +60,18 @@ def pack_linears(module: nn.Module, *children: str, int8: bool = False) -> None:
         child = getattr(module, name)
         if not isinstance(child, nn.Linear):
             pack_linears(child, int8=int8)
+        elif int8:
+            setattr(module, name, Int8Linear(child))
         elif _can_pack(child.weight):
-            setattr(module, name, Int8Linear(child) if int8 else PackedLinear(child))
+            setattr(module, name, PackedLinear(child))
 
 
-def has_vnni() -> bool:
-    features = torch.cpu.get_capabilities()
-    return bool(features.get("avx512_vnni") or features.get("avx_vnni"))
+def has_int8() -> bool:
+    """torch has deprecated FBGEMM's kernels, but their successors gain nothing without VNNI."""
+    has_kernels = torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(
+        torch, "quantize_per_channel"
+    )
+    return has_kernels and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
 def precision_of(network: Any) -> str:

@@ -139,7 +139,7 @@ def test_running_out_of_memory_is_one_line():
 
 @pytest.mark.parametrize(
     ("features", "best"),
-    [({"avx512_bf16": True}, "bfloat16"), ({"avx_vnni": True}, "int8"), ({"avx2": True}, "float32")],
+    [({"avx512_bf16": True}, "bfloat16"), ({"avx2": True}, "int8"), ({}, "float32")],
 )
 def test_bfloat16_only_where_the_processor_has_it(monkeypatch, features, best):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)

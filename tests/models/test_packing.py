@@ -30,4 +30,4 @@ def test_int8_is_close_for_tokens_of_any_size_and_each_is_on_its_own():
 def test_so_it_is_without_vnni():
     script = "import torch, tests.models.test_packing as t; torch.cpu.get_capabilities = dict"
     command = [sys.executable, "-c", f"{script}; t.check_int8_against_float32()"]
-    subprocess.run(command, check=True, cwd=ROOT, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    subprocess.run(command, check=True, cwd=ROOT, env=os.environ | {"FBGEMM_ENABLE_INSTRUCTIONS": "AVX2"})
