@@ -8,7 +8,8 @@ the length of each window and of its kept text, its draft, and how many tokens w
 import argparse
 import csv
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
@@ -58,7 +59,8 @@ class Traced(NamedTuple):
 
 
 def record(talk: Path) -> None:
-    stream, rows = load_model("whisper-small").open(Task.of(None, "en"), SETTINGS), []
+    as_speech_llms = Settings(cutoff_s=0.5, doubt_s=0, beams=1, context_s=0, insist_s=0)
+    stream, rows = load_model("whisper-small").open(Task.of(None, "en"), as_speech_llms), []
     assert isinstance(stream.policy, Window)
     stream.policy.on_step = lambda trace: rows.append(Traced.of(trace))
     for block in read_audio(talk):
@@ -77,6 +79,25 @@ def timed(
         answers += decode(steps)
         times_ms.append(1000 * (perf_counter() - began_s))
     return np.array(times_ms), answers
+
+
+@contextmanager
+def counting_experts(network: Any) -> Iterator[list[float]]:
+    """For each layer's pass over a prompt, the share of its experts that is used.
+
+    Random weights could send all tokens to the same few, which would flatter the times.
+    """
+    shares: list[float] = []
+
+    def count(experts: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+        if len(inputs[1]) > 1:
+            shares.append(len(inputs[1].unique()) / experts.num_experts)
+
+    with ExitStack() as hooks:
+        for name, module in network.named_modules():
+            if name.endswith(".experts"):
+                hooks.enter_context(module.register_forward_pre_hook(count))
+        yield shares
 
 
 def measure(family: str, streams: int, count: int) -> dict[str, Any]:
@@ -101,7 +122,8 @@ def measure(family: str, streams: int, count: int) -> dict[str, Any]:
     tuned = model.decoder(TASK, SETTINGS)
     tuned.decode(steps[:1])
     warm_up_s = perf_counter() - began_s
-    _, answers = timed(tuned.decode, [[step] for step in steps])
+    with counting_experts(model.network) as expert_shares:
+        _, answers = timed(tuned.decode, [[step] for step in steps])
     steps = list(map(Traced.with_draft, trace, steps, answers))
     # Each stream is at another point of the talk.
     passes = [[steps[(first + 7 * n) % len(steps)] for n in range(streams)] for first in range(len(steps))]
@@ -123,6 +145,7 @@ def measure(family: str, streams: int, count: int) -> dict[str, Any]:
         "plain_median_ms": round(np.median(plain_ms), 1),
         "peak_gb": round((peak_memory_bytes() if small else torch.cuda.max_memory_reserved()) / 1e9, 2),
         "warm_up_s": round(warm_up_s, 1),
+        "experts_used": round(np.mean(expert_shares), 2) if expert_shares else None,
         "steps_with_equal_tokens": len(same),
         "largest_attention_error": max(
             (float(np.abs(a.attention - b.attention).max()) for a, b in same), default=None

@@ -50,3 +50,4 @@ def test_the_step_benchmark_prints_one_object(family):
     result = json.loads(subprocess.check_output([sys.executable, *command]))
     assert result.keys() > {"speedup", "median_ms", "p95_ms", "peak_gb"}
     assert result["steps_with_equal_tokens"] == 2
+    assert (result["experts_used"] or 0) > 0.2 or family == "phi4"
