@@ -22,6 +22,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     "max_new_tokens": (8, 256),
     "max_history_tokens": (16, 256),
     "history_words": (1, 256),
+    "context_s": (0, 240),
+    "insist_s": (0, 30),
     "min_attention": (0, 1),
     "wait_k": (0, 256),
     "word_s": (0.05, 5),
@@ -45,6 +47,8 @@ class Settings:
     """The most audio that the model sees at once."""
     max_new_tokens: int = 32
     beams: int | None = None
+    insist_s: float | None = None
+    """With this much speech after its last word, the model may not answer with nothing. 0: it always may."""
 
     rule: Rule = "attention"
     hold_last_word: bool | None = None
@@ -64,6 +68,8 @@ class Settings:
     history_words: int = 10
     max_history_tokens: int = 128
     cut: Literal["pause", "earliest"] = "pause"
+    context_s: float | None = None
+    """Finished sentences stay as context until the window is this long."""
 
     voice_gate: bool = True
     pause_s: float = 1.0

@@ -47,6 +47,7 @@ def attention_by(
 ) -> dict[str, NDArray[np.float32]]:
     """The same step's attention from each layer, or from each head of the chosen layers."""
     assert isinstance(model.adapter, AttentionModel)
+    settings = model.card.family.complete(settings)
     layers, heads = model.adapter.decoder_shape
     if part == "layer":
         variants = [replace(settings, layers=(layer,)) for layer in range(layers)]

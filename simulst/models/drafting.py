@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from simulst.models.penalties import Penalties, penalise
+from simulst.models.penalties import Penalties, forbid_stopping, penalise
 from simulst.models.static_cache import Feed
 from simulst.streaming.rules import common_prefix
 from simulst.streaming.step import Hypothesis, Tokens
@@ -31,6 +31,7 @@ class Answer:
     prompt: Sequence[int]
     draft: Tokens
     limit: int
+    least: int = 0
     tokens: list[int] = field(default_factory=list)
     chances: list[float] = field(default_factory=list)
     """The probability of each of `tokens`."""
@@ -96,6 +97,12 @@ def decode_greedily(
         feeds = [Feed(row, starts[row], texts[row][starts[row] :], len(guesses[row]) + 1) for row in guesses]
         before = (texts[f.row][: len(texts[f.row]) - n] for f in feeds for n in reversed(range(f.answers)))
         logits = penalise(continuation.feed(feeds), before, processors)
+        owed = (
+            answers[row].least - len(answers[row].tokens) - n
+            for row in guesses
+            for n in range(len(guesses[row]) + 1)
+        )
+        forbid_stopping(logits, owed, stop_tokens)
         chances, tokens = logits.softmax(dim=-1, dtype=torch.float32).max(dim=-1)
         choices = zip(tokens.tolist(), chances.tolist(), strict=True)
         for row, guess in guesses.items():

@@ -25,6 +25,8 @@ class Family:
     longest_window_s: float = 240
     doubt_s: float = 0
     beams: int = 1
+    context_s: float = 0
+    insist_s: float = 0
     min_attention: float = 0
     precisions: tuple[Precision, ...] = ("bfloat16", "float16", "float32")
 
@@ -36,12 +38,14 @@ class Family:
             )
         if (settings.beams or 1) > 1 and self.beams == 1:
             raise SimulstError(f"{self.name} decodes greedily. Leave beams out.")
-        if settings.rule == "offline":  # its steps are long and shared, so beams would multiply their cost
-            settings = replace(settings, beams=settings.beams or 1)
-        names = ("cutoff_s", "doubt_s", "beams", "hold_last_word", "max_window_s", "min_attention")
-        return replace(
-            settings, **{name: getattr(self, name) for name in names if getattr(settings, name) is None}
-        )
+        values = {
+            name: getattr(self, name)
+            for name, value in vars(settings).items()
+            if value is None and hasattr(self, name)
+        }
+        if settings.rule == "offline":  # its steps are long and shared, and each ends at a pause
+            values |= {"beams": settings.beams or 1, "context_s": 0}
+        return replace(settings, **values)
 
 
 # The SpeechLLMs' commit rule is the DOA paper's: 15 audio tokens, less the last word.
@@ -72,8 +76,10 @@ WHISPER = Family(
     files=("tokenizer.json", "generation_config.json"),
     unused_weights=re.compile(r"^proj_out\.weight$"),  # tied to the embeddings
     cutoff_s=0.16,
-    doubt_s=0.65,
+    doubt_s=0.6,
     beams=4,
+    context_s=18,
+    insist_s=1.0,
     hold_last_word=False,
     max_window_s=28,
     longest_window_s=30,

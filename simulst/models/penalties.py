@@ -1,6 +1,6 @@
-"""The repetition penalty and the n-gram ban, which are transformers' own."""
+"""What changes the logits before a token is chosen."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -30,3 +30,10 @@ def penalise(logits: torch.Tensor, texts: Iterable[Sequence[int]], processors: P
         return logits
     rows = zip(texts, logits.float().split(1), strict=True)
     return torch.cat([processors(torch.tensor([text], device=logits.device), row) for text, row in rows])
+
+
+def forbid_stopping(logits: torch.Tensor, owed: Iterable[int], stop_tokens: Collection[int]) -> None:
+    """In each row of `logits` whose text still owes a token."""
+    for row, count in enumerate(owed):
+        if count > 0:
+            logits[row, list(stop_tokens)] = -torch.inf

@@ -15,7 +15,7 @@ from transformers import Phi4MultimodalConfig, Phi4MultimodalFeatureExtractor, P
 from simulst.clock import SAMPLE_RATE
 from simulst.models.checkpoint import Slot, fill
 from simulst.models.families import PHI4
-from simulst.models.speech_llm import Prompt, SpeechLLM
+from simulst.models.speech_llm import Embedded, Features, Prompt, SpeechLLM
 from simulst.models.stock import empty_network, own_weights
 from simulst.models.vocabulary import Vocabulary
 from simulst.streaming.commit import Samples
@@ -68,7 +68,7 @@ class Phi4(SpeechLLM):
         system = [control("<|system|>"), *encode(system_prompt), end] if system_prompt else []
         return Prompt([*system, control("<|user|>")], [*encode(instruction), end, control("<|assistant|>")])
 
-    def features(self, audio: Samples) -> dict[str, torch.Tensor]:
+    def features(self, audio: Samples) -> Features:
         # One clip, unpadded: the encoder adds its padding mask to the scores instead of masking.
         return (
             self._extractor(audio, sampling_rate=SAMPLE_RATE, return_tensors="pt")
@@ -76,7 +76,7 @@ class Phi4(SpeechLLM):
             .data
         )
 
-    def embed(self, features: dict[str, torch.Tensor]) -> torch.Tensor:
+    def embed(self, features: Features, earlier: Embedded | None = None) -> torch.Tensor:
         tower = self.network.model.embed_tokens_extend.audio_embed
         encoded = tower.encoder(features["audio_input_features"].to(self.network.dtype), None)[0]
         return tower.down_proj_for_speech(torch.nn.functional.gelu(tower.up_proj_for_speech(encoded)))

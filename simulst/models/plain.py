@@ -19,6 +19,7 @@ from simulst.models.stock import empty_network
 from simulst.models.whisper import Whisper
 from simulst.models.whisper_decoder import WhisperDecoder
 from simulst.settings import Settings
+from simulst.streaming.commit import Samples
 from simulst.streaming.step import Decoder, Step
 from simulst.task import Task
 
@@ -41,10 +42,13 @@ class PlainTwin(AttentionModel):
 
 
 class _PlainSpeechLLMDecoder(SpeechLLMDecoder):
+    def _encode(self, audio: Samples, earlier: object) -> Features:
+        return self.model.features(audio)
+
     def _answer(
-        self, features: Sequence[Features], answers: Sequence[Answer], firsts: Sequence[int]
+        self, windows: Sequence[Features], answers: Sequence[Answer], firsts: Sequence[int]
     ) -> list[torch.Tensor]:
-        (audio,), (answer,), (first,) = features, answers, firsts
+        (audio,), (answer,), (first,) = windows, answers, firsts
         prompt = torch.tensor([answer.prompt], device=self.model.network.device)
         inputs = {"input_ids": prompt, "attention_mask": torch.ones_like(prompt), **audio}
         output = _generate(self.model.network, self.model.stop_tokens, self.settings, answer, inputs)
@@ -98,17 +102,22 @@ def _generate(
         network,
         do_sample=False,
         max_new_tokens=answer.limit,
+        min_new_tokens=min(answer.least, answer.limit),
         eos_token_id=stop_tokens,
         pad_token_id=stop_tokens[0],
         repetition_penalty=float(settings.repetition_penalty),
         no_repeat_ngram_size=settings.no_repeat_ngram,
         output_attentions=True,
+        output_scores=True,
         return_dict_in_generate=True,
         **inputs,
     )
     tokens = output.sequences[0, len(answer.prompt) :].tolist()
     answer.ended = tokens[-1] in stop_tokens
     answer.tokens = tokens[: len(tokens) - answer.ended]
+    answer.chances = [
+        row[0].softmax(-1)[token].item() for row, token in zip(output.scores, answer.tokens, strict=False)
+    ]
     return output
 
 

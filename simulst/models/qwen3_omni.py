@@ -19,7 +19,7 @@ from transformers import (
 from simulst.clock import SAMPLE_RATE
 from simulst.models.checkpoint import Slot, fill
 from simulst.models.families import QWEN3_OMNI
-from simulst.models.speech_llm import Prompt, SpeechLLM
+from simulst.models.speech_llm import Embedded, Features, Prompt, SpeechLLM
 from simulst.models.stock import empty_network, own_weights
 from simulst.models.vocabulary import Vocabulary
 from simulst.streaming.commit import Samples
@@ -27,6 +27,7 @@ from simulst.task import Task
 
 Thinker = Qwen3OmniMoeThinkerForConditionalGeneration
 
+_MELS_PER_SECOND = 100
 _FUSED_EXPERTS = re.compile(r"(.*\.experts)\.(gate_up|down)_proj")
 
 
@@ -54,24 +55,37 @@ class Qwen3Omni(SpeechLLM):
             [control("<|audio_end|>"), *encode(instruction), *end, start, *encode("assistant\n")],
         )
 
-    def features(self, audio: Samples) -> dict[str, torch.Tensor]:
+    def features(self, audio: Samples) -> Features:
         # Left to its defaults, the extractor pads or cuts everything to 30 s.
         batch = self._extractor(
             audio, sampling_rate=SAMPLE_RATE, padding="longest", truncation=False, return_tensors="pt"
         )
-        mels = batch["input_features"].to(self.network.device)
-        return {
-            "input_features": mels,
-            "feature_attention_mask": torch.ones_like(mels[:, 0], dtype=torch.long),
-        }
+        return _as_features(batch["input_features"].to(self.network.device))
 
-    def embed(self, features: dict[str, torch.Tensor]) -> torch.Tensor:
-        return self.network.get_audio_features(**features).last_hidden_state
+    def embed(self, features: Features, earlier: Embedded | None = None) -> torch.Tensor:
+        """The encoder's blocks do not see each other, so one with unchanged features is not run again."""
+        mels, block = features["input_features"], self.network.config.audio_config.n_window_infer
+        start, parts = 0, []
+        if earlier:
+            before = earlier.features["input_features"]
+            # Less than a second, encoded alone, would be padded otherwise.
+            last = min(mels.shape[2] - _MELS_PER_SECOND, before.shape[2]) - block
+            while start <= last and torch.equal(
+                *(each[..., start : start + block] for each in (mels, before))
+            ):
+                start += block
+            parts.append(earlier.tokens[: start // _MELS_PER_SECOND * self.frames_per_second])
+        parts.append(self.network.get_audio_features(**_as_features(mels[..., start:])).last_hidden_state)
+        return torch.cat(parts)
 
     def frame_starts(self, samples: int) -> NDArray[np.int64]:
         # The convolutions restart every second, so each 13th token spans 40 ms instead of 80.
         mel_frames = np.arange(samples // 160)
-        return 160 * mel_frames[mel_frames % 100 % 8 == 0]
+        return 160 * mel_frames[mel_frames % _MELS_PER_SECOND % 8 == 0]
+
+
+def _as_features(mels: torch.Tensor) -> Features:
+    return {"input_features": mels, "feature_attention_mask": torch.ones_like(mels[:, 0], dtype=torch.long)}
 
 
 def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Qwen3Omni:

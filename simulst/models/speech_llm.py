@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -41,6 +41,11 @@ class Prompt:
     tail: list[int]
 
 
+class Embedded(NamedTuple):
+    features: Features
+    tokens: torch.Tensor  # [audio tokens, width]
+
+
 class SpeechLLM(AttentionModel):
     """The weights of a SpeechLLM. A family adds its prompt and its audio geometry."""
 
@@ -67,8 +72,8 @@ class SpeechLLM(AttentionModel):
         """The audio arguments of the network's own `forward`."""
 
     @abstractmethod
-    def embed(self, features: Features) -> torch.Tensor:
-        """[audio tokens, width]"""
+    def embed(self, features: Features, earlier: Embedded | None = None) -> torch.Tensor:
+        """[audio tokens, width]. What is sure to be as in `earlier` may be taken from there."""
 
     @abstractmethod
     def frame_starts(self, samples: int) -> NDArray[np.int64]:
@@ -142,18 +147,22 @@ class SpeechLLMDecoder:
         starts = [self.model.frame_starts(len(audio)) for audio in audios]
         head, tail, placeholder = self.prompt.head, self.prompt.tail, [self.model.audio_token]
         answers = [
-            Answer([*head, *placeholder * len(frames), *tail, *step.kept], step.draft, step.limit)
+            Answer([*head, *placeholder * len(frames), *tail, *step.kept], step.draft, step.limit, step.least)
             for step, frames in zip(steps, starts, strict=True)
         ]
         firsts = [len(head) + len(frames) + len(tail) - 1 for frames in starts]
-        attentions = self._answer([self.model.features(audio) for audio in audios], answers, firsts)
-        return list(map(Answer.hypothesis, answers, attentions, starts))
+        windows = [self._encode(audio, step.carried) for audio, step in zip(audios, steps, strict=True)]
+        return list(map(Answer.hypothesis, answers, self._answer(windows, answers, firsts), starts, windows))
+
+    def _encode(self, audio: Samples, earlier: Embedded | None) -> Any:
+        features = self.model.features(audio)
+        return Embedded(features, self.model.embed(features, earlier))
 
     def _answer(
-        self, features: Sequence[Features], answers: Sequence[Answer], firsts: Sequence[int]
+        self, windows: Sequence[Any], answers: Sequence[Answer], firsts: Sequence[int]
     ) -> list[torch.Tensor]:
         """Complete `answers`, and return each one's attention rows from its first position on."""
-        audios = [self.model.embed(each) for each in features]
+        audios = [window.tokens for window in windows]
         logged = max(answer.capacity - first for answer, first in zip(answers, firsts, strict=True))
         continuation = ChatContinuation(self.model.network, audios, len(self.prompt.head), firsts, logged)
         decode_greedily(continuation, answers, self.model.stop_tokens, penalties(self.settings))

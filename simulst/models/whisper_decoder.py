@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 
+from simulst.clock import to_samples
 from simulst.errors import SimulstError
 from simulst.models.beams import decode_with_beams
 from simulst.models.drafting import Answer, decode_greedily
@@ -26,7 +28,19 @@ if TYPE_CHECKING:
 _SILENT_FRAMES = 25  # real zeros after the audio: the frames next to speech are unlike other padding
 _UNSETTLED_FRAMES = 50  # later audio hardly changes a frame that a second has followed
 _FRAME_MULTIPLE = 8  # each new length costs a kernel of its own
-_LANGUAGE_MEMORY = 0.7
+_LANGUAGE_MEMORY = 0.6
+_PROBE = to_samples(3.0)
+
+
+class _Evidence(NamedTuple):
+    """For each language that may be the spoken one."""
+
+    weights: Any = 0.0
+    is_stale: bool = False
+
+    @property
+    def best(self) -> int:
+        return int(np.argmax(self.weights))
 
 
 class _Carried(NamedTuple):
@@ -34,7 +48,7 @@ class _Carried(NamedTuple):
 
     audio: Samples
     window: Any
-    languages: torch.Tensor | None
+    evidence: _Evidence
 
 
 class WhisperDecoder:
@@ -65,13 +79,17 @@ class WhisperDecoder:
         ]
         starts = [np.arange(0, len(step.audio), FRAME) for step in steps]
         attentions = self._answer(windows, answers, firsts, [len(each) for each in starts])
-        carried = [
-            _Carried(step.audio, window, languages)
-            if self._streams
-            else _Carried(step.audio[:0].copy(), (), languages)
-            for step, window, languages in zip(steps, windows, evidence, strict=True)
+        carried = map(self._carry, steps, windows, evidence)
+        hypotheses = map(Answer.hypothesis, answers, attentions, starts, carried)
+        return [
+            replace(hypothesis, turned=bool(step.carried) and step.carried.evidence.best != now.best)
+            for hypothesis, step, now in zip(hypotheses, steps, evidence, strict=True)
         ]
-        return list(map(Answer.hypothesis, answers, attentions, starts, carried))
+
+    def _carry(self, step: Step, window: Any, evidence: _Evidence) -> _Carried:
+        if self._streams:
+            return _Carried(step.audio, window, evidence)
+        return _Carried(step.audio[:0].copy(), (), evidence)
 
     def _encode(self, step: Step) -> Any:
         most = self.model.network.sizes.max_source_positions
@@ -109,29 +127,34 @@ class WhisperDecoder:
             for row, (answer, first, path) in enumerate(zip(answers, firsts, paths, strict=True))
         ]
 
-    def _weigh_languages(
-        self, steps: Sequence[Step], windows: Sequence[Any]
-    ) -> Sequence[torch.Tensor | None]:
+    def _weigh_languages(self, steps: Sequence[Step], windows: Sequence[Any]) -> list[_Evidence]:
         """One short window often misleads, and speakers change, so evidence adds up and fades."""
+        evidence = [step.carried.evidence if step.carried else _Evidence() for step in steps]
         if self.task.source or not self.model.language_tokens:
-            return [None] * len(steps)
-        logits = self._first_logits(windows)[:, list(self.model.language_tokens.values())]
-        return [
-            likelihoods if step.carried is None else likelihoods + _LANGUAGE_MEMORY * step.carried.languages
-            for step, likelihoods in zip(steps, logits.float().softmax(dim=1).cpu(), strict=True)
-        ]
+            return evidence
+        probes = {}
+        for row, (step, window) in enumerate(zip(steps, windows, strict=True)):
+            if not self._streams or len(step.audio) <= 2 * _PROBE:
+                probes[row] = window
+            elif evidence[row].is_stale:
+                # All frames of a long window take on its main language, so the end is heard apart.
+                probes[row] = self._encode(Step(step.audio[-_PROBE:]))
+            evidence[row] = evidence[row]._replace(is_stale=True)
+        if probes:
+            logits = self._first_logits(list(probes.values()))[:, list(self.model.language_tokens.values())]
+            for row, likelihoods in zip(probes, logits.float().softmax(dim=1).cpu().numpy(), strict=True):
+                evidence[row] = _Evidence(likelihoods + _LANGUAGE_MEMORY * evidence[row].weights)
+        return evidence
 
-    def _request(self, step: Step, evidence: torch.Tensor | None) -> Answer:
+    def _request(self, step: Step, evidence: _Evidence) -> Answer:
         control, languages = self.model.vocabulary.control, self.model.language_tokens
         ids = [self._start]
-        if evidence is not None:
-            ids.append(list(languages.values())[int(evidence.argmax())])
-        elif languages and self.task.source:
-            ids.append(languages[self.task.source.code])
         if languages:
+            source = self.task.source
+            ids.append(languages[source.code] if source else list(languages.values())[evidence.best])
             ids.append(control("<|transcribe|>" if self.task.transcribes else "<|translate|>"))
         ids += [control("<|notimestamps|>"), *step.kept]
         room = self.model.network.sizes.max_target_positions
         if len(self._hint) + len(ids) < room:
             ids = self._hint + ids
-        return Answer(ids, step.draft, min(step.limit, room - len(ids)))
+        return Answer(ids, step.draft, min(step.limit, room - len(ids)), step.least)

@@ -8,7 +8,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from simulst.streaming.step import Tokens
+from simulst.streaming.step import Decoder, Hypothesis, Tokens
 from simulst.streaming.text import to_text, word_spans
 
 Attention = NDArray[np.float32]
@@ -60,6 +60,18 @@ class Alignment:
             shares=np.delete(self.shares, np.s_[start:end]),
             chances=self.chances[: start - self.kept] + self.chances[end - self.kept :],
         )
+
+
+def align(hypothesis: Hypothesis, kept: Tokens, decoder: Decoder, method: str) -> Alignment:
+    tokens = kept + hypothesis.tokens
+    pieces = decoder.spell(tokens)
+    if method == "z-score":
+        frames = z_scored_frames(hypothesis.attention[: max(1, len(tokens))])
+    else:
+        frames = peak_frames(hypothesis.attention, word_spans(pieces))
+    positions = hypothesis.frame_starts[frames[: len(tokens)]]
+    shares = hypothesis.attention[: len(tokens)].sum(axis=1)
+    return Alignment(tokens, pieces, positions, shares, len(kept), hypothesis.ended, hypothesis.chances)
 
 
 def z_scores(attention: Attention, damping: float = 0.0) -> Attention:

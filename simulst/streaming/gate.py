@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simulst.clock import to_samples
 from simulst.streaming.commit import Samples
@@ -29,6 +30,8 @@ class Passage:
     start: int
     samples: Samples
     closes: bool = False
+    voiced: NDArray[np.bool_] | None = None
+    """[samples]: where the detector heard speech, if there is one."""
 
 
 class VoiceGate:
@@ -39,6 +42,7 @@ class VoiceGate:
     def restart(self, sample: int) -> None:
         """Begin closed, with the next chunk at `sample` of the stream."""
         self._held = np.zeros(0, np.float32)  # the newest audio, from sample `_held_from` on
+        self._voiced = np.zeros(0, bool)  # likewise, as far as it has been judged
         self._held_from = self._judged = self._passed = sample
         self._open = False
         self._evidence = 0.0
@@ -51,6 +55,7 @@ class VoiceGate:
         while self._judged + frame <= end:
             self._judged += frame
             speech = self._detector(self._between(self._judged - frame, self._judged))
+            self._voiced = np.append(self._voiced, np.full(frame, speech >= _DOUBTFUL))
             if not self._open:
                 self._await_speech(speech)
             elif speech >= _STAYS_OPEN_AT:
@@ -61,6 +66,7 @@ class VoiceGate:
         if self._open:
             passages.append(self._pass(end))
         keep_from = max(self._held_from, self._judged - _LONGEST_ONSET)
+        self._voiced = self._voiced[keep_from - self._held_from :]
         self._held, self._held_from = self._between(keep_from, end), keep_from
         return passages
 
@@ -73,7 +79,8 @@ class VoiceGate:
             self._open, self._since = True, self._judged
 
     def _pass(self, end: int, closes: bool = False) -> Passage:
-        passage = Passage(self._passed, self._between(self._passed, end), closes)
+        voiced = np.pad(self._voiced, (0, end - self._judged), "edge")[self._passed - self._held_from :]
+        passage = Passage(self._passed, self._between(self._passed, end), closes, voiced)
         self._passed = end
         return passage
 

@@ -59,6 +59,16 @@ def without_unheard_tail(alignment: Alignment, least_share: float) -> Alignment:
     return _ending_at(alignment, new[-count][0]) if count else alignment
 
 
+def without_echo(alignment: Alignment, covered: int) -> Alignment:
+    """Made to go on, a model may say its last sentence again, and attends to the `covered` samples."""
+    first = next((start for start, _ in alignment.words if start >= alignment.kept), 0)
+    positions = alignment.spoken_positions(first)
+    if not first or not len(positions) or np.median(positions) >= covered:
+        return alignment
+    follows_a_mark = not alignment.text(0, first)[-1:].isalnum()
+    return _ending_at(alignment, first) if follows_a_mark else alignment
+
+
 def _ending_at(alignment: Alignment, end: int) -> Alignment:
     if end == len(alignment.tokens):
         return alignment

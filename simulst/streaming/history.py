@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from simulst.clock import to_samples
 from simulst.settings import Settings
 from simulst.streaming import cut
 from simulst.streaming.alignment import Alignment
@@ -12,6 +13,7 @@ from simulst.streaming.text import ends_clause, ends_sentence
 # When window or history is this full, a sentence may be cut after a clause; later, after any word.
 _CUT_CLAUSES_AT, _CUT_WORDS_AT = 0.5, 0.7
 _FEWEST_KEPT_WORDS = 3
+_CONTEXT_LEFT = 0.3
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,12 @@ def select(
     """`fullness` is the share of the window cap that `audio` takes."""
     positions, excess = alignment.positions, committed - settings.max_history_tokens
     fullness = max(fullness, committed / settings.max_history_tokens)
+    context = to_samples(settings.context_s or 0)
+    if len(audio) < context and fullness <= _CUT_WORDS_AT:
+        return Drop()
     sentences = after_sentences(alignment, committed, language)
+    # The best, which come last, are those that leave some context.
+    sentences.sort(key=lambda first: not context or positions[first] <= len(audio) - _CONTEXT_LEFT * context)
     for first in _candidates(alignment, committed, sentences, fullness, settings):
         if first < excess:
             continue

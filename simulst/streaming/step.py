@@ -25,6 +25,8 @@ class Step:
     """The most tokens to add."""
     carried: Any = None
     """What the stream's last hypothesis carried."""
+    least: int = 0
+    """The fewest tokens to add."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Hypothesis:
     """The probability that the model gave each of `tokens`."""
     carried: Any = None
     """What the model wants to know at this stream's next step."""
+    turned: bool = False
+    """The speech has turned to another language."""
 
 
 class Decoder(Protocol):

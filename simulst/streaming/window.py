@@ -2,25 +2,25 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simulst.clock import to_samples, to_seconds
 from simulst.settings import Settings
 from simulst.streaming import cut, guards, history, rules
-from simulst.streaming.alignment import Alignment, peak_frames, z_scored_frames
-from simulst.streaming.commit import Samples
+from simulst.streaming.alignment import Alignment, align
 from simulst.streaming.gate import Passage
 from simulst.streaming.step import Call, Decoder, Hypothesis, Step, Tokens, Work
-from simulst.streaming.text import to_text, word_spans
+from simulst.streaming.tape import Tape
+from simulst.streaming.text import to_text
 from simulst.streaming.transcript import Transcript
 
 _STALL = to_samples(2.0)  # an answer that ends with this much sound unaccounted for has stopped early
-_REST_OF_WORD = (to_samples(0.1), to_samples(1.0))  # how far after its position a word can end
 _CAP_SEARCH = to_samples(2.0)
 _SENTENCE_PAUSE = to_samples(0.4)
 _OF_BEST_SHARE = 0.4
+_INSISTED_TOKENS = 2  # a full stop and a word
 
 log = logging.getLogger(__name__)
 
@@ -45,16 +45,14 @@ class Window:
         self.transcript = Transcript()
         self._cutoff_frames = round(settings.cutoff_s * decoder.frames_per_second)
         self._cap = to_samples(settings.max_window_s)
-        self.start = 0
-        """The stream's sample at which `audio` begins."""
-        self.audio: Samples = np.zeros(0, np.float32)
+        self._tape = Tape()
         self.kept: Tokens = ()
         self._draft: Tokens = ()
         self.model_calls = 0
         self.on_step: Callable[[Trace], None] | None = None
-        self._covered_until = 0  # the stream's latest sample that committed text accounts for
         self._best_share = 0.0
         self._carried: object = None
+        self._is_mixed = False  # the context is in another language, and would mislead
 
     @property
     def draft(self) -> str:
@@ -62,124 +60,111 @@ class Window:
 
     @property
     def is_idle(self) -> bool:
-        return not len(self.audio)
+        return not self._tape
 
     def hear(self, passage: Passage) -> Work[None]:
         """Commit what the rule allows, then forget what is no longer needed."""
-        yield from self._extend(passage.start, passage.samples)
+        yield from self._extend(passage)
         if passage.closes:
-            yield from self._flush(len(self.audio))
+            yield from self._flush(len(self._tape))
         elif self._settings.rule != "offline":
-            yield from self._advance(len(self.audio), final=False)
+            yield from self._advance(len(self._tape), final=False)
 
-    def _extend(self, start: int, samples: Samples) -> Work[None]:
+    def _extend(self, passage: Passage) -> Work[None]:
         """Add audio. What the cap pushes out is translated first."""
-        if not len(self.audio):
-            self.start = start
-        while len(samples) > (room := self._cap - len(self.audio)):
-            self.audio, samples = np.concatenate([self.audio, samples[:room]]), samples[room:]
+        samples = passage.samples
+        voiced = np.ones(len(samples), bool) if passage.voiced is None else passage.voiced
+        if self.is_idle:
+            self._tape.start = passage.start
+        while len(samples) > (room := self._cap - len(self._tape)):
+            self._tape.append(samples[:room], voiced[:room])
+            samples, voiced = samples[room:], voiced[room:]
             yield from self._flush(self._cut_at_cap())
-        self.audio = np.concatenate([self.audio, samples])
+        self._tape.append(samples, voiced)
 
     def _cut_at_cap(self) -> int:
         """Offline nobody waits for the words, so the cut can go far back to a pause between sentences."""
         if self._settings.rule == "offline":
-            return cut.quietest(self.audio, self._cap // 3, self._cap, _SENTENCE_PAUSE)
-        earliest = max(self._cap - min(_CAP_SEARCH, self._cap // 4), self._after_last_word())
-        return cut.quietest(self.audio, min(earliest, self._cap), self._cap)
+            return cut.quietest(self._tape.audio, self._cap // 3, self._cap, _SENTENCE_PAUSE)
+        earliest = max(self._cap - min(_CAP_SEARCH, self._cap // 4), self._tape.after_last_word)
+        return cut.quietest(self._tape.audio, min(earliest, self._cap), self._cap)
 
     def _flush(self, length: int) -> Work[None]:
         """Translate the first `length` samples to the end, and start afresh after them."""
-        end = self.start + length
+        tape, end = self._tape, self._tape.start + length
         for _ in range(2 + guards.most_bytes(length) // self._settings.max_new_tokens):
-            if self.start >= end or (yield from self._advance(end - self.start, final=True)):
+            if tape.start >= end or (yield from self._advance(end - tape.start, final=True)):
                 break
-        if cut.sound_after(self.audio[: end - self.start], self._after_last_word()) > _STALL:
-            first_s = to_seconds(max(self.start, self._covered_until))
-            log.warning(
-                "The model gave no text for the speech from %.1f s to %.1f s.", first_s, to_seconds(end)
-            )
-        self._forget(history.Drop(len(self.kept), end - self.start))
+        if tape.untranslated(end - tape.start) > _STALL:
+            times_s = to_seconds(tape.start + tape.last_word), to_seconds(end)
+            log.warning("The model gave no text for the speech from %.1f s to %.1f s.", *times_s)
+        self._forget(history.Drop(len(self.kept), end - tape.start))
         self._draft = ()
 
     def _advance(self, length: int, final: bool) -> Work[bool]:
         """One model call on the first `length` samples. Returns whether the model has said all."""
-        start, limit = self.start, self._settings.token_limit(to_seconds(length))
-        step = Step(self.audio[:length], self.kept, self._draft, limit, self._carried)
+        tape, start = self._tape, self._tape.start
+        limit, least = self._settings.token_limit(to_seconds(length)), 0 if final else self._least_tokens()
+        step = Step(tape.audio[:length], self.kept, self._draft, limit, self._carried, least)
         hypothesis = yield Call(self._decoder, step)
         self._carried = hypothesis.carried
+        self._is_mixed |= hypothesis.turned
         self.model_calls += 1
-        alignment = self._guard(self._align(hypothesis), length)
+
+        alignment = self._guard(align(hypothesis, self.kept, self._decoder, self._settings.alignment), step)
         frame_edges = np.append(hypothesis.frame_starts, length)
         cutoff_sample = int(frame_edges[max(0, len(hypothesis.frame_starts) - self._cutoff_frames)])
         committed = rules.remainder(alignment) if final else self._allowed(alignment, length, cutoff_sample)
         self.transcript.add(alignment, committed, start, start + length)
         self.kept, self._draft = alignment.tokens[:committed], alignment.tokens[committed:]
         # Judged once, when the text is new: kept text's attention can wander to audio that came later.
-        reach = alignment.spoken_positions(alignment.kept, committed)
-        self._covered_until = int((start + reach).max(initial=self._covered_until))
+        tape.cover(alignment.spoken_positions(alignment.kept, committed))
 
         done = alignment.ended and not self._draft
-        if done and self._has_stalled(step.audio, final):
-            # The kept text makes the model stop early: go on without it, from the pause after it.
-            last = max(0, self._covered_until - start)
-            self._forget(
-                history.Drop(committed, cut.quietest(step.audio, *(last + n for n in _REST_OF_WORD)))
-            )
+        if done and self._has_stalled(length, final):
+            # The kept text makes the model stop early: go on without it.
+            self._forget(history.Drop(committed, tape.pause_after_last_word(length)))
             done = False
         elif not (final and done):
-            fullness = length / self._cap
+            settings = replace(self._settings, context_s=0) if self._is_mixed else self._settings
             self._forget(
-                history.select(alignment, committed, step.audio, fullness, self._settings, self._language)
+                history.select(alignment, committed, step.audio, length / self._cap, settings, self._language)
             )
         if self.on_step:
             self.on_step(
-                Trace(start, step, hypothesis, alignment, cutoff_sample, committed, self.start - start)
+                Trace(start, step, hypothesis, alignment, cutoff_sample, committed, tape.start - start)
             )
         return done
 
-    def _align(self, hypothesis: Hypothesis) -> Alignment:
-        tokens = self.kept + hypothesis.tokens
-        pieces = self._decoder.spell(tokens)
-        if self._settings.alignment == "z-score":
-            frames = z_scored_frames(hypothesis.attention[: max(1, len(tokens))])
-        else:
-            frames = peak_frames(hypothesis.attention, word_spans(pieces))
-        positions = hypothesis.frame_starts[frames[: len(tokens)]]
-        shares = hypothesis.attention[: len(tokens)].sum(axis=1)
-        return Alignment(
-            tokens, pieces, positions, shares, len(self.kept), hypothesis.ended, hypothesis.chances
-        )
+    def _least_tokens(self) -> int:
+        """Whisper likes to stop after a sentence, and to leave out one that has only begun."""
+        enough = to_samples(self._settings.insist_s or 0)
+        return _INSISTED_TOKENS if self.kept and 0 < enough <= self._tape.untranslated(len(self._tape)) else 0
 
-    def _guard(self, alignment: Alignment, length: int) -> Alignment:
+    def _guard(self, alignment: Alignment, step: Step) -> Alignment:
         # Some models and heads give the audio little attention throughout, so the bar follows the best seen.
         self._best_share = float(alignment.shares.max(initial=self._best_share))
         least_share = min(self._settings.min_attention or 0, _OF_BEST_SHARE * self._best_share)
-        return guards.without_loop(
-            guards.without_unheard_tail(guards.without_preamble(alignment), least_share), length
-        )
+        alignment = guards.without_unheard_tail(guards.without_preamble(alignment), least_share)
+        alignment = guards.without_loop(alignment, len(step.audio))
+        return guards.without_echo(alignment, self._tape.after_last_word) if step.least else alignment
 
     def _allowed(self, alignment: Alignment, length: int, cutoff_sample: int) -> int:
         settings = self._settings
-        if settings.rule == "wait-k":
-            end = rules.wait_k(alignment, length // to_samples(settings.word_s), settings.wait_k)
-        elif settings.rule == "local-agreement":
-            end = rules.local_agreement(alignment, self._draft)
-        elif settings.doubt_s:
-            end = rules.before_doubt(alignment, cutoff_sample, to_samples(settings.doubt_s), self._draft)
-        else:
-            end = rules.before_cutoff(alignment, cutoff_sample)
-        return rules.whole_words(alignment, end, bool(settings.hold_last_word))
+        end = rules.allowed(alignment, settings, length, cutoff_sample, self._draft)
+        if settings.rule == "attention" and settings.doubt_s and end == len(alignment.tokens):
+            last = rules.before_false_ending(alignment, length, self._tape.closing_pause)
+            if last > alignment.kept or not self._has_stalled(length, final=False):
+                return last
+        return end
 
-    def _has_stalled(self, audio: Samples, final: bool) -> bool:
+    def _has_stalled(self, length: int, final: bool) -> bool:
         # Under the paper's cut, a stall is left alone until its audio would be lost.
         watching = final or self._settings.cut == "pause"
-        return watching and bool(self.kept) and cut.sound_after(audio, self._after_last_word()) > _STALL
-
-    def _after_last_word(self) -> int:
-        return max(0, self._covered_until - self.start + _REST_OF_WORD[0])
+        return watching and bool(self.kept) and self._tape.untranslated(length) > _STALL
 
     def _forget(self, drop: history.Drop) -> None:
         if drop.tokens:
             self.kept = self.kept[drop.tokens :] and self._decoder.as_opening(self.kept[drop.tokens :])
-        self.audio, self.start = self.audio[drop.samples :], self.start + drop.samples
+        self._is_mixed &= not drop.samples
+        self._tape.drop(drop.samples)

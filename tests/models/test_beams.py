@@ -38,3 +38,9 @@ def test_beams_find_what_greedy_decoding_misses_and_respect_each_limit():
     ]
     assert answers[0].chances == pytest.approx([0.4, 0.9])
     assert [[table.cache[row, slot] for slot in path] for row, path in enumerate(paths)] == [[2, 3], [], [2]]
+
+
+def test_no_beam_stops_while_it_owes_tokens():
+    answer = Answer([9], (), limit=5, least=3)
+    decode_with_beams(Table(), [answer], [STOP], None, width=2)
+    assert answer.tokens[:3] == [2, 3, 1]

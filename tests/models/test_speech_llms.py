@@ -1,5 +1,6 @@
 """The tuned SpeechLLM path against stock transformers, on tiny random checkpoints."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -75,6 +76,18 @@ def test_a_step_equals_the_plain_twin_whatever_the_draft(tiny, family, choice):
         np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
 
 
+def test_a_step_that_owes_tokens_does_not_stop(tiny, family, monkeypatch):
+    fast, slow = (load(tiny(family).folder).adapter.decoder(TASK, Settings()) for load in (tuned, plain))
+    step = Step(speech(0, 3), limit=6)
+    (free,) = fast.decode([step])
+    for decoder in (fast, slow):
+        monkeypatch.setattr(decoder.model, "stop_tokens", [free.tokens[0]])
+        assert decoder.decode([step])[0].tokens == ()
+    owing = replace(step, least=2, draft=free.tokens)
+    assert len(slow.decode([owing])[0].tokens) >= 2
+    assert fast.decode([owing])[0].tokens == slow.decode([owing])[0].tokens
+
+
 @pytest.mark.parametrize("preset", ["paper", "default"])
 def test_a_stream_commits_what_the_plain_twin_commits(tiny, family, preset):
     short = {"cutoff_s": 0.4, "max_window_s": 5, "max_new_tokens": 8}
@@ -88,6 +101,28 @@ def test_a_stream_commits_what_the_plain_twin_commits(tiny, family, preset):
     )
     assert text_of(fast)
     assert timeline(fast) == timeline(slow)
+
+
+@pytest.mark.parametrize(("gain", "reused"), [(1, [0, 0, 8, 8, 16]), (1e5, [0, 0, 8, 0, 16])])
+def test_what_is_carried_changes_nothing(tiny, family, gain, reused):
+    """A much louder sound raises the floor of all earlier features, which must then be encoded again."""
+    decoder = tuned(tiny(family).folder).adapter.decoder(TASK, Settings())
+    audio, carried, lengths = np.concatenate([noise(12, 1e-5), noise(6, 1e-5) * gain]), None, []
+    audio[160] = 1e-3
+    for seconds in (8.2, 8.7, 9.3, 16.5, 17.4):
+        step = Step(audio[: round(seconds * 16000)], limit=3)
+        (alone,) = decoder.decode([step])
+        with ExitStack() as stack:
+            if family == "qwen3-omni":
+                tower = decoder.model.network.model.audio_tower
+                stack.enter_context(
+                    tower.register_forward_pre_hook(lambda _, x: lengths.append(x[0].shape[1]))
+                )
+            (actual,) = decoder.decode([replace(step, carried=carried)])
+        carried = actual.carried
+        torch.testing.assert_close(carried.tokens, alone.carried.tokens, atol=1e-5, rtol=1e-4)
+    if family == "qwen3-omni":
+        assert (np.array([820, 870, 930, 1650, 1740]) - lengths).tolist() == [100 * s for s in reused]
 
 
 @pytest.mark.parametrize("samples", [1, 399, 400, 1679, 1680, 16000, 16159, 16160, 17441])

@@ -74,6 +74,63 @@ def test_a_stall_ends_long_before_the_cap():
     assert max(commit.audio_time - commit.start for commit in commits) < 6
 
 
+class GoesOnIfMade(StopsAfterASentence):
+    def answer(self, step, heard):
+        return (ScriptedDecoder if step.least else StopsAfterASentence).answer(self, step, heard)
+
+
+def test_insisting_keeps_the_context_and_spares_the_wait():
+    def delay(**settings):
+        commits = run(open_stream(GoesOnIfMade(WORDS), **settings), AUDIO)
+        assert text_of(commits) == TEXT
+        return max(commit.audio_time - commit.start for commit in commits)
+
+    assert delay(insist_s=1) < delay() - 0.9
+
+
+def test_sound_that_is_not_speech_is_no_reason_to_insist():
+    class Invents(ScriptedDecoder):
+        def answer(self, step, heard):
+            return super().answer(step, heard) or [(-1, b" Bye!")] * step.least
+
+    hum = 0.04 * np.resize([1, -1], 5 * 16000)
+    stream = open_stream(Invents(WORDS), gate=True, insist_s=1, pause_s=3)
+    assert text_of(run(stream, np.concatenate([bursts(6), hum]))) == "".join(WORDS[:6]).strip()
+
+
+def test_a_model_that_is_made_to_go_on_may_not_repeat_itself():
+    class Echoes(StopsAfterASentence):
+        def answer(self, step, heard):
+            return super().answer(step, heard) or [
+                (number, b" again") for number, _ in step.kept[: step.least]
+            ]
+
+    assert text_of(run(open_stream(Echoes(WORDS), insist_s=1), AUDIO)) == TEXT
+
+
+class EndsWhereTheAudioDoes(ScriptedDecoder):
+    """Its full stops are tokens of their own, and every answer ends in one."""
+
+    def answer(self, step, heard):
+        tokens = [*step.kept]
+        for number in sorted(heard.keys() - {number for number, _ in step.kept}):
+            if tokens and tokens[-1][1] != b"." and self.words[number - 1].endswith("."):
+                tokens.append((number - 1, b"."))
+            tokens.append((number, self.words[number].rstrip(".").encode()))
+        ending = [(tokens[-1][0], b".")] if tokens and tokens[-1][1] != b"." else []
+        return tokens[len(step.kept) :] + ending
+
+
+def test_a_full_stop_for_the_end_of_the_audio_is_withheld_but_its_word_is_not():
+    def translated(**settings):
+        return run(open_stream(EndsWhereTheAudioDoes(WORDS, chance=0.5), cutoff_s=0, **settings), AUDIO)
+
+    assert text_of(translated()).count(".") > 20
+    commits = translated(doubt_s=0.01)
+    assert text_of(commits) == TEXT
+    assert commits[0].text == "w0 w1"
+
+
 def test_a_loop_is_cut_and_the_next_sentence_appears():
     assert text_of(run(open_stream(RepeatsItsSentence(WORDS)), AUDIO)) == TEXT
 

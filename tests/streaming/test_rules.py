@@ -26,6 +26,21 @@ def test_a_doubtful_token_waits_longer_unless_the_last_step_agrees(chance, last_
     assert rules.before_doubt(alignment, 50, 30, last_draft) == end
 
 
+@pytest.mark.parametrize(
+    ("mark", "chance", "length", "pause", "end"),
+    [
+        (".", 0.9, 1000, 0, 2),
+        (".", 0.3, 9000, 0, 2),
+        (".", 0.9, 9000, 0, 3),
+        (".", 0.3, 1000, 5000, 3),
+        ("...", 0.9, 9000, 5000, 2),
+    ],
+)
+def test_an_ending_must_be_sure_and_old_or_come_with_a_pause(mark, chance, length, pause, end):
+    alignment = replace(aligned(f"a| b|{mark}", ended=True), chances=(1, 1, chance))
+    assert rules.before_false_ending(alignment, length, pause) == end
+
+
 def test_only_whole_words_are_committed():
     alignment = aligned("Am| zwe|iten| Mai")
     assert [rules.whole_words(alignment, end) for end in range(5)] == [0, 1, 1, 3, 3]

@@ -1,5 +1,7 @@
 """The policy end to end, on a scripted model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,6 +17,7 @@ POLICIES = [
     {"rule": "local-agreement"},
     {"rule": "wait-k"},
     {"rule": "offline"},
+    {"context_s": 8, "insist_s": 1, "doubt_s": 0.6},
     {"cut": "earliest", "alignment": "z-score", "hold_last_word": True},
 ]
 
@@ -122,6 +125,30 @@ def test_each_sentence_appears_without_waiting_for_the_next():
     assert len(decoder.steps) < 16
 
 
+def test_finished_sentences_stay_as_context_until_the_window_is_long():
+    words, gaps = numbered(20)
+    decoder = ScriptedDecoder(words)
+    run(open_stream(decoder, context_s=10, max_window_s=20), bursts(len(words), gaps))
+    seconds = [length / 16000 for length, _ in decoder.steps[10:]]
+    assert 3 < min(seconds) < 7
+    assert 10 <= max(seconds) <= 11
+
+
+def test_a_change_of_language_drops_the_context():
+    class Turns(ScriptedDecoder):
+        def decode_one(self, step):
+            return replace(super().decode_one(step), turned=len(self.steps) == 8)
+
+    words, gaps = numbered(8)
+    decoder = Turns(words)
+    commits = run(open_stream(decoder, context_s=12, max_window_s=20), bursts(len(words), gaps))
+    seconds = [length / 16000 for length, _ in decoder.steps]
+    assert text_of(commits) == "".join(words).strip()
+    assert seconds[7] == 8
+    assert seconds[8] < 5
+    assert max(seconds[8:]) >= 12
+
+
 def test_the_clock_equals_the_samples_read_after_1000_pauses():
     stream = open_stream(ScriptedDecoder([" word."]), gate=True)
     cycle = np.concatenate([bursts(1), silence(1.7013)])
@@ -147,6 +174,7 @@ policies = st.fixed_dictionaries(
         "max_window_s": st.sampled_from([5, 12]),
         "max_history_tokens": st.sampled_from([16, 128]),
         "gate": st.booleans(),
+        "context_s": st.sampled_from([0, 4, 30]),
     }
 )
 
@@ -174,7 +202,7 @@ def test_committed_text_only_grows_towards_the_translation(talk, policy):
 def test_window_and_history_stay_under_their_caps(talk, policy, rule, strays, piece_bytes):
     words, audio = talk
     decoder = ScriptedDecoder(words, strays=frozenset(strays), piece_bytes=piece_bytes)
-    commits = run(open_stream(decoder, **policy, **rule), audio)
+    commits = run(open_stream(decoder, **policy | rule), audio)
     assert max(length for length, _ in decoder.steps) <= policy["max_window_s"] * 16000
     assert max(kept for _, kept in decoder.steps) <= policy["max_history_tokens"]
     times = [time for commit in commits for word in commit.words for time in (word.start, word.end)]

@@ -48,6 +48,7 @@ class ScriptedDecoder:
     """Words whose attention goes to the start of the window."""
     piece_bytes: int = 64
     max_new_tokens: int = 32
+    chance: float = 0.9
     steps: list = field(default_factory=list)
     frames_per_second: float = 12.5
 
@@ -91,7 +92,7 @@ class ScriptedDecoder:
         attention = np.zeros((len(step.kept) + len(tokens) + ended, frames), np.float32)
         for row, (number, _) in zip(attention, step.kept + tokens, strict=False):
             row[self.frame_of(number, heard, frames)] = self.share_of(number)
-        return Hypothesis(tokens, ended, attention, FRAME * np.arange(frames))
+        return Hypothesis(tokens, ended, attention, FRAME * np.arange(frames), (self.chance,) * len(tokens))
 
     def hear(self, audio):
         """Word number -> the frame in the middle of its burst, for bursts that are mostly in the window."""
