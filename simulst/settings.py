@@ -72,7 +72,7 @@ class Settings:
     """Finished sentences stay as context until the window is this long."""
 
     voice_gate: bool = True
-    pause_s: float = 1.0
+    pause_s: float | None = None
     """A pause this long flushes what has been said."""
 
     repetition_penalty: float = 1.0

@@ -8,6 +8,8 @@ from simulst.mocha import config as mocha
 from simulst.models.footprint import Precision
 from simulst.settings import Settings
 
+_FOR_STREAMING = ("beams", "context_s", "pause_s")
+
 
 @dataclass(frozen=True)
 class Family:
@@ -27,6 +29,7 @@ class Family:
     beams: int = 1
     context_s: float = 0
     insist_s: float = 0
+    pause_s: float = 1.0
     min_attention: float = 0
     precisions: tuple[Precision, ...] = ("bfloat16", "float16", "float32")
 
@@ -38,13 +41,10 @@ class Family:
             )
         if (settings.beams or 1) > 1 and self.beams == 1:
             raise SimulstError(f"{self.name} decodes greedily. Leave beams out.")
-        values = {
-            name: getattr(self, name)
-            for name, value in vars(settings).items()
-            if value is None and hasattr(self, name)
-        }
-        if settings.rule == "offline":  # its steps are long and shared, and each ends at a pause
-            values |= {"beams": settings.beams or 1, "context_s": 0}
+        names = (name for name, value in vars(settings).items() if value is None and hasattr(self, name))
+        values = {name: getattr(self, name) for name in names}
+        if settings.rule == "offline":  # each step is long, shares its pass, and ends at a pause
+            values |= {name: getattr(Family, name) for name in _FOR_STREAMING if name in values}
         return replace(settings, **values)
 
 
@@ -75,10 +75,11 @@ WHISPER = Family(
     model_type="whisper",
     files=("tokenizer.json", "generation_config.json"),
     unused_weights=re.compile(r"^proj_out\.weight$"),  # tied to the embeddings
-    cutoff_s=0.16,
+    cutoff_s=0.12,
     doubt_s=0.6,
     beams=4,
-    context_s=18,
+    context_s=24,
+    pause_s=1.6,
     insist_s=1.0,
     hold_last_word=False,
     max_window_s=28,

@@ -13,7 +13,7 @@ from simulst.streaming.text import ends_clause, ends_sentence
 # When window or history is this full, a sentence may be cut after a clause; later, after any word.
 _CUT_CLAUSES_AT, _CUT_WORDS_AT = 0.5, 0.7
 _FEWEST_KEPT_WORDS = 3
-_CONTEXT_LEFT = 0.3
+_CUT_CONTEXT_AT = 0.85
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,11 @@ def select(
     """`fullness` is the share of the window cap that `audio` takes."""
     positions, excess = alignment.positions, committed - settings.max_history_tokens
     fullness = max(fullness, committed / settings.max_history_tokens)
-    context = to_samples(settings.context_s or 0)
-    if len(audio) < context and fullness <= _CUT_WORDS_AT:
+    if len(audio) < to_samples(settings.context_s or 0) and fullness < _CUT_CONTEXT_AT:
         return Drop()
     sentences = after_sentences(alignment, committed, language)
-    # The best, which come last, are those that leave some context.
-    sentences.sort(key=lambda first: not context or positions[first] <= len(audio) - _CONTEXT_LEFT * context)
+    if settings.context_s:  # the best, which come last, leave half of the window
+        sentences.sort(key=lambda first: positions[first] <= len(audio) / 2)
     for first in _candidates(alignment, committed, sentences, fullness, settings):
         if first < excess:
             continue

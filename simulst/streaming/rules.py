@@ -11,7 +11,7 @@ from simulst.streaming.alignment import Alignment
 from simulst.streaming.step import Tokens
 from simulst.streaming.text import begins_character
 
-_LEAST_CHANCE = 0.03  # so that no token waits for ever
+_LEAST_CHANCE = 0.1  # below this, a token is mostly a choice among equals, which waiting does not settle
 _SURE_ENDING, _ENDING_WAIT = 0.6, to_samples(0.4)
 _PAUSE = to_samples(0.25)
 

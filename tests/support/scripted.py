@@ -104,5 +104,5 @@ class ScriptedDecoder:
 
 
 def open_stream(decoder, language="en", gate=False, **settings):
-    settings = replace(Settings(cutoff_s=0.4, max_window_s=12), **settings)
+    settings = replace(Settings(cutoff_s=0.4, max_window_s=12, pause_s=1), **settings)
     return ChunkedStream(Window(decoder, settings, language), settings, LoudnessDetector() if gate else None)
