@@ -21,8 +21,8 @@ class PackedLinear(nn.Module):
         self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 64)
         self._bias = None if linear.bias is None else linear.bias.detach()
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return torch.ops.mkldnn._linear_pointwise.default(inputs, self._weight, self._bias, "none", [], "")
+    def forward(self, inputs: torch.Tensor, then: str = "none") -> torch.Tensor:
+        return torch.ops.mkldnn._linear_pointwise.default(inputs, self._weight, self._bias, then, [], "none")
 
 
 class Int8Linear(nn.Module):
@@ -50,6 +50,11 @@ class Int8Linear(nn.Module):
             inputs / peaks, 1 / self._levels, self._levels + 1, self._weight
         )
         return torch.addcmul(self._bias, sums, peaks, out=sums)
+
+
+def with_gelu(linear: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
+    """oneDNN applies it while the product is still in registers."""
+    return linear(inputs, "gelu") if isinstance(linear, PackedLinear) else nn.functional.gelu(linear(inputs))
 
 
 def pack_linears(module: nn.Module, *children: str, int8: bool = False) -> None:

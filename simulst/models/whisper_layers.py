@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import gelu, pad, scaled_dot_product_attention
 
 from simulst.models.heads import Heads
+from simulst.models.packing import with_gelu
 from simulst.models.static_cache import Feed, Layout, QueryLog, StaticCache
 from simulst.models.whisper_network import CrossAttention, Layer, Network, SelfAttention
 
@@ -179,4 +180,4 @@ def _mix(queries: Tensor, memory: Memory, heads: slice) -> Tensor:
 
 
 def _feed_forward(layer: Layer, x: Tensor) -> Tensor:
-    return layer.fc2(gelu(layer.fc1(layer.final_layer_norm(x))))
+    return layer.fc2(with_gelu(layer.fc1, layer.final_layer_norm(x)))

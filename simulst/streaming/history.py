@@ -33,8 +33,8 @@ def select(
     if len(audio) < to_samples(settings.context_s or 0) and fullness < _CUT_CONTEXT_AT:
         return Drop()
     sentences = after_sentences(alignment, committed, language)
-    if settings.context_s:  # the best, which come last, leave half of the window
-        sentences.sort(key=lambda first: positions[first] <= len(audio) / 2)
+    if settings.context_s:  # the best, which come last, leave a third of the window
+        sentences.sort(key=lambda first: positions[first] <= len(audio) * 2 / 3)
     for first in _candidates(alignment, committed, sentences, fullness, settings):
         if first < excess:
             continue
