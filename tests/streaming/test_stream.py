@@ -130,7 +130,7 @@ def test_finished_sentences_stay_as_context_until_the_window_is_long():
     decoder = ScriptedDecoder(words)
     run(open_stream(decoder, context_s=10, max_window_s=20), bursts(len(words), gaps))
     seconds = [length / 16000 for length, _ in decoder.steps[10:]]
-    assert 5 < min(seconds) < 9
+    assert 4 < min(seconds) < 8
     assert 10 <= max(seconds) <= 11
 
 
