@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import torch
 
-from simulst.models.drafting import Answer, Continuation
-from simulst.models.penalties import Penalties, forbid_stopping, penalise
+from simulst.models.drafting import Answer, Continuation, constrain
+from simulst.models.penalties import Penalties
 from simulst.models.static_cache import Feed
 
 _WIDEST_GAP = 3.0  # a beam that trails the best by this much log-probability is dropped
@@ -88,10 +88,8 @@ def decode_with_beams(
     searches = [_Search(row, answer, width) for row, answer in enumerate(answers)]
     while active := [search for search in searches if search.beams]:
         logits = continuation.feed([search.feed() for search in active])
-        texts = ([*search.answer.prompt, *beam.tokens] for search in active for beam in search.beams)
-        logits = penalise(logits, texts, processors)
-        owed = (search.answer.least - len(beam.tokens) for search in active for beam in search.beams)
-        forbid_stopping(logits, owed, stop_tokens)
+        texts = [(search.answer, beam.tokens) for search in active for beam in search.beams]
+        logits = constrain(logits, texts, stop_tokens, processors)
         scores, tokens = logits.log_softmax(dim=-1, dtype=torch.float32).topk(width + 1)
         options = (list(zip(*row, strict=True)) for row in zip(scores.tolist(), tokens.tolist(), strict=True))
         for search in active:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from simulst.models.penalties import Penalties, forbid_stopping, penalise
+from simulst.models.penalties import Penalties
 from simulst.models.static_cache import Feed
 from simulst.streaming.rules import common_prefix
 from simulst.streaming.step import Hypothesis, Tokens
@@ -84,6 +84,22 @@ class Answer:
             self.chances.append(chance)
 
 
+def constrain(
+    logits: torch.Tensor,
+    texts: Sequence[tuple[Answer, Sequence[int]]],
+    stop_tokens: Collection[int],
+    processors: Penalties,
+) -> torch.Tensor:
+    """Penalise, and forbid stopping early. Each row follows an answer's prompt and some new tokens."""
+    if processors:
+        ids = (torch.tensor([[*answer.prompt, *new]], device=logits.device) for answer, new in texts)
+        logits = torch.cat(list(map(processors, ids, logits.float().split(1))))
+    for row, (answer, new) in enumerate(texts):
+        if len(new) < answer.least:
+            logits[row, list(stop_tokens)] = -torch.inf
+    return logits
+
+
 def decode_greedily(
     continuation: Continuation,
     answers: Sequence[Answer],
@@ -95,14 +111,12 @@ def decode_greedily(
         texts = {row: [*answers[row].prompt, *answers[row].tokens, *guess] for row, guess in guesses.items()}
         starts = {row: answers[row].length if answers[row].tokens else 0 for row in guesses}
         feeds = [Feed(row, starts[row], texts[row][starts[row] :], len(guesses[row]) + 1) for row in guesses]
-        before = (texts[f.row][: len(texts[f.row]) - n] for f in feeds for n in reversed(range(f.answers)))
-        logits = penalise(continuation.feed(feeds), before, processors)
-        owed = (
-            answers[row].least - len(answers[row].tokens) - n
-            for row in guesses
-            for n in range(len(guesses[row]) + 1)
-        )
-        forbid_stopping(logits, owed, stop_tokens)
+        prefixes = [
+            (answers[row], [*answers[row].tokens, *guess[:count]])
+            for row, guess in guesses.items()
+            for count in range(len(guess) + 1)
+        ]
+        logits = constrain(continuation.feed(feeds), prefixes, stop_tokens, processors)
         chances, tokens = logits.softmax(dim=-1, dtype=torch.float32).max(dim=-1)
         choices = zip(tokens.tolist(), chances.tolist(), strict=True)
         for row, guess in guesses.items():
