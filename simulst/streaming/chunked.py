@@ -40,7 +40,10 @@ class Policy(Protocol):
 class ChunkedStream:
     def __init__(self, policy: Policy, settings: Settings, detector: Detector | None = None) -> None:
         self.policy = policy
-        self._gate = VoiceGate(detector, to_samples(settings.pause_s or 0)) if detector else None
+        self._gate: VoiceGate | None = None
+        if detector:
+            assert settings.pause_s is not None
+            self._gate = VoiceGate(detector, to_samples(settings.pause_s))
         self._chunk = to_samples(settings.chunk_s)
         self._pending: Samples = np.zeros(0, np.float32)
         self._read = 0
