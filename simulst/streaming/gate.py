@@ -20,7 +20,8 @@ _STAYS_OPEN_AT = 0.2
 class Detector(Protocol):
     frame: int
 
-    def __call__(self, frame: Samples) -> float: ...
+    def __call__(self, frames: Samples) -> NDArray[np.float32]:
+        """[frames, frame] -> the probability that each holds speech."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ class VoiceGate:
     def push(self, chunk: Samples) -> list[Passage]:
         self._held = np.concatenate([self._held, chunk])
         end, frame = self._held_from + len(self._held), self._detector.frame
-        passages = []
-        while self._judged + frame <= end:
+        frames = self._between(self._judged, end - (end - self._judged) % frame).reshape(-1, frame)
+        verdicts, passages = self._detector(frames), []
+        self._voiced = np.append(self._voiced, np.repeat(verdicts >= _DOUBTFUL, frame))
+        for speech in verdicts.tolist():
             self._judged += frame
-            speech = self._detector(self._between(self._judged - frame, self._judged))
-            self._voiced = np.append(self._voiced, np.full(frame, speech >= _DOUBTFUL))
             if not self._open:
                 self._await_speech(speech)
             elif speech >= _STAYS_OPEN_AT:
@@ -79,7 +80,8 @@ class VoiceGate:
             self._open, self._since = True, self._judged
 
     def _pass(self, end: int, closes: bool = False) -> Passage:
-        voiced = np.pad(self._voiced, (0, end - self._judged), "edge")[self._passed - self._held_from :]
+        voiced = np.pad(self._voiced, (0, end - self._judged), "edge")
+        voiced = voiced[self._passed - self._held_from : end - self._held_from]
         passage = Passage(self._passed, self._between(self._passed, end), closes, voiced)
         self._passed = end
         return passage

@@ -12,6 +12,7 @@ _UNSPACED = regex.compile(
 # Marks, closing punctuation and small kana lean on what precedes them; opening brackets on what follows.
 _LEANS_BACK = regex.compile(r"[\p{M}\p{Pe}\p{Pf}\p{Po}\p{Line_Break=CJ}]")
 _LEANS_FORWARD = regex.compile(r"[\p{Ps}\p{Pi}]")
+_BREAKING_SPACE = regex.compile(r"[^\S\u00a0\u202f]+")
 _UNPRINTABLE = regex.compile(r"[\p{Cc}\ufffd\u202a-\u202e\u2066-\u2069]")
 
 _CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}]*$"""
@@ -49,7 +50,7 @@ _ORDINAL_DOT_LANGUAGES = {
 def to_text(pieces: Sequence[bytes]) -> str:
     """Printable text on one line. Invalid bytes and control characters are left out."""
     text = b"".join(pieces).decode(errors="ignore")
-    return _UNPRINTABLE.sub("", regex.sub(r"[^\S\u00a0\u202f]+", " ", text))
+    return _UNPRINTABLE.sub("", _BREAKING_SPACE.sub(" ", text))
 
 
 def is_unspaced(character: str) -> bool:

@@ -9,8 +9,8 @@ class Announced:
 
     frame = 512
 
-    def __call__(self, frame):
-        return float(frame[0])
+    def __call__(self, frames):
+        return frames[:, 0]
 
 
 def passed(*stretches):

@@ -35,8 +35,8 @@ def numbered(sentences, length=6):
 class LoudnessDetector:
     frame = 512
 
-    def __call__(self, frame):
-        return float(np.abs(frame).max() > 0.05)
+    def __call__(self, frames):
+        return (np.abs(frames).max(axis=1) > 0.05).astype(np.float32)
 
 
 @dataclass
