@@ -38,7 +38,7 @@ class _Search:
 
     def feed(self) -> Feed:
         if not self.beams[0].tokens:
-            return Feed(self._row, 0, self.answer.prompt, 1)
+            return Feed(self._row, self.answer.known, self.answer.prompt[self.answer.known :], 1)
         start, self._used = self._used, self._used + len(self.beams)
         self.beams = [beam._replace(slots=(*beam.slots, slot)) for slot, beam in enumerate(self.beams, start)]
         tokens, branches = [beam.tokens[-1] for beam in self.beams], [beam.slots for beam in self.beams]

@@ -32,6 +32,8 @@ class Answer:
     draft: Tokens
     limit: int
     least: int = 0
+    known: int = 0
+    """How much of the prompt is in the cache already."""
     tokens: list[int] = field(default_factory=list)
     chances: list[float] = field(default_factory=list)
     """The probability of each of `tokens`."""
@@ -109,7 +111,7 @@ def decode_greedily(
     """Complete `answers`. A wrong guess needs no undoing, since the next pass writes over it."""
     while guesses := {row: answer.guess() for row, answer in enumerate(answers) if answer.is_open}:
         texts = {row: [*answers[row].prompt, *answers[row].tokens, *guess] for row, guess in guesses.items()}
-        starts = {row: answers[row].length if answers[row].tokens else 0 for row in guesses}
+        starts = {row: answers[row].length if answers[row].tokens else answers[row].known for row in guesses}
         feeds = [Feed(row, starts[row], texts[row][starts[row] :], len(guesses[row]) + 1) for row in guesses]
         prefixes = [
             (answers[row], [*answers[row].tokens, *guess[:count]])

@@ -11,7 +11,7 @@ import torch
 from simulst.errors import OutOfMemory, SimulstError
 from simulst.models.families import Family
 from simulst.models.footprint import Precision, needed_bytes
-from simulst.models.packing import has_int8
+from simulst.models.packing import has_bfloat16, has_int8
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -73,8 +73,7 @@ def _precisions(device: torch.device) -> tuple[Precision, ...]:
         return ("bfloat16",) if torch.cuda.get_device_capability(device) >= (8, 0) else ("float16",)
     if device.type != "cpu":
         return ("float16",)
-    features = torch.cpu.get_capabilities()
-    if features.get("avx512_bf16") or features.get("amx_bf16"):
+    if has_bfloat16():
         return ("bfloat16",)
     # Emulated bfloat16 is slow, but half the size.
     return ("int8", "float32", "bfloat16") if has_int8() else ("float32", "bfloat16")

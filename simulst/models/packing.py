@@ -11,6 +11,7 @@ from torch import nn
 # shapes: at the default of 1024 kernels that is a gigabyte. Both read these before their first kernel.
 _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY": "64"}
 _TINY = 1e-12
+_FEW_TOKENS = 8
 
 
 class PackedLinear(nn.Module):
@@ -25,6 +26,24 @@ class PackedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise.default(inputs, self._weight, self._bias, then, [], "none")
 
 
+class LeanLinear(PackedLinear):
+    """In bfloat16, a pass over a few tokens is bound by reading the weights, so it reads an 8-bit copy."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__(linear)
+        self._scales = _row_scales(linear.weight)
+        wholes = linear.weight / self._scales.float()[:, None]
+        self._wholes = wholes.round_().clamp_(-127, 127).to(torch.int8)
+
+    def forward(self, inputs: torch.Tensor, then: str = "none") -> torch.Tensor:
+        if inputs.shape[0] > _FEW_TOKENS:
+            return super().forward(inputs, then)
+        outputs = torch._weight_int8pack_mm(inputs, self._wholes, self._scales)
+        if self._bias is not None:
+            outputs += self._bias
+        return nn.functional.gelu(outputs) if then == "gelu" else outputs
+
+
 class Int8Linear(nn.Module):
     """8-bit products, with a scale for each row of the weight and for each token.
 
@@ -36,7 +55,7 @@ class Int8Linear(nn.Module):
         weight = linear.weight.detach()
         # Without AVX-512 VNNI, pairs of products are summed in 16 bits, which 8-bit inputs would overflow.
         self._levels = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
-        scales = weight.abs().amax(dim=1).clamp(min=_TINY) / 127
+        scales = _row_scales(weight)
         with warnings.catch_warnings(action="ignore"):  # see `has_int8`
             whole = torch.quantize_per_channel(
                 weight, scales, torch.zeros_like(scales).long(), 0, torch.qint8
@@ -57,18 +76,21 @@ def with_gelu(linear: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
     return linear(inputs, "gelu") if isinstance(linear, PackedLinear) else nn.functional.gelu(linear(inputs))
 
 
-def pack_linears(module: nn.Module, *children: str, int8: bool = False) -> None:
+def pack_linears(module: nn.Module, *children: str, kind: type[nn.Module] = PackedLinear) -> None:
     """Pack the linear layers in the named children of `module`, or in all, where the processor can."""
     for variable, capacity in _KERNEL_CACHES.items():
         os.environ.setdefault(variable, capacity)
     for name in children or [name for name, _ in module.named_children()]:
         child = getattr(module, name)
         if not isinstance(child, nn.Linear):
-            pack_linears(child, int8=int8)
-        elif int8:
-            setattr(module, name, Int8Linear(child))
-        elif _can_pack(child.weight):
-            setattr(module, name, PackedLinear(child))
+            pack_linears(child, kind=kind)
+        elif kind is Int8Linear or _can_pack(child.weight):
+            setattr(module, name, kind(child))
+
+
+def has_bfloat16() -> bool:
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
 def has_int8() -> bool:
@@ -82,6 +104,10 @@ def has_int8() -> bool:
 def precision_of(network: Any) -> str:
     is_int8 = any(isinstance(module, Int8Linear) for module in network.modules())
     return "int8" if is_int8 else str(network.dtype).removeprefix("torch.")
+
+
+def _row_scales(weight: torch.Tensor) -> torch.Tensor:
+    return weight.detach().abs().amax(dim=1).clamp(min=_TINY) / 127
 
 
 def _can_pack(weight: torch.Tensor) -> bool:

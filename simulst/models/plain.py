@@ -17,10 +17,10 @@ from simulst.models.heads import Heads
 from simulst.models.speech_llm import Features, SpeechLLM, SpeechLLMDecoder
 from simulst.models.stock import empty_network
 from simulst.models.whisper import Whisper
-from simulst.models.whisper_decoder import WhisperDecoder
+from simulst.models.whisper_decoder import Row, WhisperDecoder
 from simulst.settings import Settings
 from simulst.streaming.commit import Samples
-from simulst.streaming.step import Decoder, Step
+from simulst.streaming.step import Decoder
 from simulst.task import Task
 
 
@@ -61,17 +61,15 @@ class _PlainWhisperDecoder(WhisperDecoder):
         super().__init__(model, task, settings)
         self._stock = stock
 
-    def _encode(self, step: Step) -> Any:
-        return self._stock.model.encoder(self.model.mels(step.audio, self._stock.config.max_source_positions))
+    def _encode(self, audio: Samples, last: object) -> Any:
+        return self._stock.model.encoder(self.model.mels(audio, self._stock.config.max_source_positions))
 
     def _first_logits(self, windows: Sequence[Any]) -> torch.Tensor:
         start = torch.tensor([[self._start]], device=self.model.network.device)
         return self._stock(encoder_outputs=windows[0], decoder_input_ids=start).logits[0]
 
-    def _answer(
-        self, windows: Sequence[Any], answers: Sequence[Answer], firsts: Sequence[int], frames: Sequence[int]
-    ) -> list[torch.Tensor]:
-        (encoded,), (answer,), (first,) = windows, answers, firsts
+    def _answer(self, rows: Sequence[Row]) -> list[tuple[torch.Tensor, Sequence[torch.Tensor]]]:
+        ((encoded, frames, answer, first, _),) = rows
         inputs = {
             "encoder_outputs": encoded,
             "decoder_input_ids": torch.tensor([answer.prompt], device=self.model.network.device),
@@ -79,7 +77,7 @@ class _PlainWhisperDecoder(WhisperDecoder):
             "suppress_tokens": self.model.banned.tolist(),
         }
         output = _generate(self._stock, self.model.stop_tokens, self.settings, answer, inputs)
-        return [_rows(output.cross_attentions, self.heads, first, slice(frames[0]))]
+        return [(_rows(output.cross_attentions, self.heads, first, slice(frames)), ())]
 
 
 def _stock_whisper(model: Whisper) -> Any:

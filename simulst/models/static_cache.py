@@ -65,7 +65,9 @@ class StaticCache(NamedTuple):
 
     @classmethod
     def empty(cls, like: Tensor, *shape: int) -> "StaticCache":
-        return cls(like.new_zeros(shape), like.new_zeros(shape))
+        """Hidden slots must be finite, but a single row reads none that it has not written."""
+        make = like.new_empty if shape[1] == 1 else like.new_zeros
+        return cls(make(shape), make(shape))
 
     def attend(self, layer: int, layout: Layout, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """Store the keys and values, and attend to all before. In and out: [packed, heads, d]."""
@@ -91,9 +93,9 @@ class QueryLog(NamedTuple):
             like.new_empty(layers, len(firsts), 1 + length, *shape), torch.tensor(firsts, device=like.device)
         )
 
-    def record(self, layer: int, layout: Layout, queries: Tensor) -> None:
+    def record(self, layers: int | slice, layout: Layout, queries: Tensor) -> None:
         places = (layout.slots - self.firsts[layout.rows] + 1).clamp(min=0)
-        self.queries[layer][layout.rows, places] = queries
+        self.queries[layers][..., layout.rows, places, :, :] = queries
 
     def read(self, layer: int, row: int, places: Sequence[int]) -> Tensor:
         """[heads, places, d] in float32, counted from the row's first."""

@@ -15,11 +15,12 @@ from simulst.models.adapter import AttentionModel
 from simulst.models.checkpoint import fill
 from simulst.models.families import WHISPER
 from simulst.models.heads import Heads
-from simulst.models.packing import pack_linears
+from simulst.models.packing import Int8Linear, LeanLinear, PackedLinear, has_bfloat16, pack_linears
 from simulst.models.vocabulary import Vocabulary
 from simulst.models.whisper_decoder import WhisperDecoder
 from simulst.models.whisper_features import Spectrogram
-from simulst.models.whisper_layers import FRAME, Memory, encode, fold_padding
+from simulst.models.whisper_layers import FRAME, encode
+from simulst.models.whisper_memory import Memory, fold_padding
 from simulst.models.whisper_network import Network, Sizes
 from simulst.settings import Settings
 from simulst.streaming.commit import Samples
@@ -54,7 +55,9 @@ class Whisper(AttentionModel):
 
     @torch.inference_mode()
     def tune(self, int8: bool = False) -> None:
-        pack_linears(self.network, int8=int8)
+        if self.network.dtype == torch.bfloat16 and has_bfloat16():
+            pack_linears(self.network.decoder, kind=LeanLinear)
+        pack_linears(self.network, kind=Int8Linear if int8 else PackedLinear)
         clip = _hum()
         memories = encode(self.network, self.mels(clip, self.network.sizes.max_source_positions))
         self.padding = [fold_padding(memory, first=2 * len(clip) // FRAME) for memory in memories]

@@ -19,6 +19,7 @@ from simulst.models.static_cache import Feed
 from simulst.models.whisper_layers import FRAME, WhisperContinuation, encode
 from simulst.settings import Settings
 from simulst.streaming.commit import Samples
+from simulst.streaming.rules import common_prefix
 from simulst.streaming.step import Hypothesis, Step, Tokens
 from simulst.task import Task
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 
 _SILENT_FRAMES = 25  # real zeros after the audio: the frames next to speech are unlike other padding
 _UNSETTLED_FRAMES = 50  # later audio hardly changes a frame that a second has followed
+_UNSETTLED_TOKENS = 4  # nor a token that these have followed,
+_TEXT_SETTLES = to_samples(6.0)  # once the window is this long: the first tokens sum up all of it
 _FRAME_MULTIPLE = 8  # each new length costs a kernel of its own
 _LANGUAGE_MEMORY = 0.6
 _PROBE = to_samples(3.0)
@@ -46,9 +49,24 @@ class _Evidence(NamedTuple):
 class _Carried(NamedTuple):
     """From one step of a stream to the next."""
 
-    audio: Samples
+    evidence: _Evidence = _Evidence()
+    audio: Samples = np.zeros(0, np.float32)
+    window: Any = ()
+    prompt: Sequence[int] = ()
+    text: Sequence[torch.Tensor] = ()
+    """The decoder's state for `prompt`."""
+
+
+class Row(NamedTuple):
+    """One stream's part of a step."""
+
     window: Any
-    evidence: _Evidence
+    frames: int
+    answer: Answer
+    first: int
+    """The position that predicts the first kept token."""
+    text: Sequence[torch.Tensor]
+    """The decoder's state for the known part of the prompt, at least."""
 
 
 class WhisperDecoder:
@@ -71,48 +89,41 @@ class WhisperDecoder:
     @reporting_out_of_memory()
     @torch.inference_mode()
     def decode(self, steps: Sequence[Step]) -> list[Hypothesis]:
-        windows = [self._encode(step) for step in steps]
+        lasts = [_reusable(step) for step in steps]
+        windows = [self._encode(step.audio, last) for step, last in zip(steps, lasts, strict=True)]
         evidence = self._weigh_languages(steps, windows)
-        answers = [self._request(*pair) for pair in zip(steps, evidence, strict=True)]
-        firsts = [
-            len(answer.prompt) - len(step.kept) - 1 for answer, step in zip(answers, steps, strict=True)
-        ]
-        starts = [np.arange(0, len(step.audio), FRAME) for step in steps]
-        attentions = self._answer(windows, answers, firsts, [len(each) for each in starts])
-        carried = map(self._carry, steps, windows, evidence)
-        hypotheses = map(Answer.hypothesis, answers, attentions, starts, carried)
-        return [
-            replace(hypothesis, turned=bool(step.carried) and step.carried.evidence.best != now.best)
-            for hypothesis, step, now in zip(hypotheses, steps, evidence, strict=True)
-        ]
+        rows = list(map(self._row, steps, lasts, windows, evidence))
+        hypotheses = []
+        for step, row, now, (attention, text) in zip(steps, rows, evidence, self._answer(rows), strict=True):
+            carried = _Carried(now, step.audio, row.window, row.answer.prompt, text)
+            hypothesis = row.answer.hypothesis(
+                attention, np.arange(row.frames) * FRAME, carried if self._streams else _Carried(now)
+            )
+            turned = bool(step.carried) and step.carried.evidence.best != now.best
+            hypotheses.append(replace(hypothesis, turned=turned))
+        return hypotheses
 
-    def _carry(self, step: Step, window: Any, evidence: _Evidence) -> _Carried:
-        if self._streams:
-            return _Carried(step.audio, window, evidence)
-        return _Carried(step.audio[:0].copy(), (), evidence)
-
-    def _encode(self, step: Step) -> Any:
+    def _encode(self, audio: Samples, last: _Carried) -> Any:
         most = self.model.network.sizes.max_source_positions
-        frames = math.ceil((len(step.audio) / FRAME + _SILENT_FRAMES) / _FRAME_MULTIPLE) * _FRAME_MULTIPLE
-        mels, last = self.model.mels(step.audio, min(frames, most)), step.carried
-        earlier, settled = (), 0
-        if last and np.array_equal(last.audio, step.audio[: len(last.audio)]):
-            earlier, heard = last.window, len(last.audio) // FRAME
-            settled = max(0, heard - _UNSETTLED_FRAMES) // _FRAME_MULTIPLE * _FRAME_MULTIPLE
-        memories = encode(self.model.network, mels, self.model.padding, earlier, settled)
+        frames = math.ceil((len(audio) / FRAME + _SILENT_FRAMES) / _FRAME_MULTIPLE) * _FRAME_MULTIPLE
+        settled = max(0, len(last.audio) // FRAME - _UNSETTLED_FRAMES) // _FRAME_MULTIPLE * _FRAME_MULTIPLE
+        mels = self.model.mels(audio, min(frames, most))
+        memories = encode(self.model.network, mels, self.model.padding, last.window, settled)
         return memories if self._streams else memories[self.model.network.sizes.encoder_layers :]
 
     def _first_logits(self, windows: Sequence[Any]) -> torch.Tensor:
-        continuation = WhisperContinuation(self.model.network, windows, {}, [0] * len(windows), capacity=1)
+        continuation = WhisperContinuation(self.model.network, windows, [0] * len(windows), capacity=1)
         return continuation.feed([Feed(row, 0, [self._start], 1) for row in range(len(windows))])
 
-    def _answer(
-        self, windows: Sequence[Any], answers: Sequence[Answer], firsts: Sequence[int], frames: Sequence[int]
-    ) -> list[torch.Tensor]:
-        """Complete `answers`, and return each one's attention rows from its first position on."""
+    def _answer(self, rows: Sequence[Row]) -> list[tuple[torch.Tensor, Sequence[torch.Tensor]]]:
+        """Complete the answers. For each: the attention from its first position on, and its `text`."""
         model, width = self.model, self.settings.beams or 1
+        windows, _, answers, firsts, _ = zip(*rows, strict=True)
         capacity = max(len(answer.prompt) + width * (answer.limit - 1) for answer in answers)
-        continuation = WhisperContinuation(model.network, windows, self.heads, firsts, capacity, model.banned)
+        continuation = WhisperContinuation(model.network, windows, firsts, capacity, model.banned)
+        for index, row in enumerate(rows):
+            if row.answer.known:
+                continuation.restore(index, row.answer.known, row.text)
         search = (continuation, answers, model.stop_tokens, penalties(self.settings))
         paths: Sequence[Sequence[int]]
         if width > 1:
@@ -120,12 +131,13 @@ class WhisperDecoder:
         else:
             decode_greedily(*search)
             paths = [range(len(answer.prompt), answer.length) for answer in answers]
-        return [
-            continuation.rows(
-                row, [slot - first for slot in (*range(first, len(answer.prompt)), *path)], frames[row]
-            )
-            for row, (answer, first, path) in enumerate(zip(answers, firsts, paths, strict=True))
-        ]
+        results: list[tuple[torch.Tensor, Sequence[torch.Tensor]]] = []
+        for index, (row, path) in enumerate(zip(rows, paths, strict=True)):
+            prompt = len(row.answer.prompt)
+            places = [slot - row.first for slot in (*range(row.first, prompt), *path)]
+            attention = continuation.rows(index, places, row.frames, self.heads)
+            results.append((attention, continuation.save(index, prompt)))
+        return results
 
     def _weigh_languages(self, steps: Sequence[Step], windows: Sequence[Any]) -> list[_Evidence]:
         """One short window often misleads, and speakers change, so evidence adds up and fades."""
@@ -138,7 +150,7 @@ class WhisperDecoder:
                 probes[row] = window
             elif evidence[row].is_stale:
                 # All frames of a long window take on its main language, so the end is heard apart.
-                probes[row] = self._encode(Step(step.audio[-_PROBE:]))
+                probes[row] = self._encode(step.audio[-_PROBE:], _Carried())
             evidence[row] = evidence[row]._replace(is_stale=True)
         if probes:
             logits = self._first_logits(list(probes.values()))[:, list(self.model.language_tokens.values())]
@@ -146,15 +158,28 @@ class WhisperDecoder:
                 evidence[row] = _Evidence(likelihoods + _LANGUAGE_MEMORY * evidence[row].weights)
         return evidence
 
-    def _request(self, step: Step, evidence: _Evidence) -> Answer:
+    def _row(self, step: Step, last: _Carried, window: Any, evidence: _Evidence) -> Row:
+        room = self.model.network.sizes.max_target_positions
+        prompt = [*self._opening(evidence), *step.kept]
+        if len(self._hint) + len(prompt) < room:
+            prompt = self._hint + prompt
+        limit, known = min(step.limit, room - len(prompt)), 0
+        if len(last.audio) >= _TEXT_SETTLES:
+            known = max(0, common_prefix(last.prompt, prompt) - _UNSETTLED_TOKENS)
+        frames, first = math.ceil(len(step.audio) / FRAME), len(prompt) - len(step.kept) - 1
+        return Row(window, frames, Answer(prompt, step.draft, limit, step.least, known), first, last.text)
+
+    def _opening(self, evidence: _Evidence) -> list[int]:
         control, languages = self.model.vocabulary.control, self.model.language_tokens
         ids = [self._start]
         if languages:
             source = self.task.source
             ids.append(languages[source.code] if source else list(languages.values())[evidence.best])
             ids.append(control("<|transcribe|>" if self.task.transcribes else "<|translate|>"))
-        ids += [control("<|notimestamps|>"), *step.kept]
-        room = self.model.network.sizes.max_target_positions
-        if len(self._hint) + len(ids) < room:
-            ids = self._hint + ids
-        return Answer(ids, step.draft, min(step.limit, room - len(ids)), step.least)
+        return [*ids, control("<|notimestamps|>")]
+
+
+def _reusable(step: Step) -> _Carried:
+    """What the last step left, if its window has only grown since."""
+    last = step.carried
+    return last if last and np.array_equal(last.audio, step.audio[: len(last.audio)]) else _Carried()

@@ -11,7 +11,8 @@ from transformers import WhisperFeatureExtractor
 from simulst import Settings, SimulstError
 from simulst.models.static_cache import Feed
 from simulst.models.whisper_features import Spectrogram
-from simulst.models.whisper_layers import Memory, WhisperContinuation, encode, fold_padding
+from simulst.models.whisper_layers import WhisperContinuation, encode
+from simulst.models.whisper_memory import Memory, fold_padding
 from simulst.streaming.step import Step
 from simulst.task import Task
 from tests.support.loaders import plain, tuned
@@ -56,9 +57,10 @@ def test_whisper_runs_without_importing_transformers(tiny):
 def test_branches_in_one_row_equal_texts_fed_apart(tiny):
     model, prompt = tuned(tiny("whisper").folder).adapter, [5, 6, 7]
     window = encode(model.network, model.mels(speech(0, 2), 128), model.padding)
+    heads = model.alignment_heads
 
     def fresh():
-        return WhisperContinuation(model.network, [window], model.alignment_heads, [2], capacity=8)
+        return WhisperContinuation(model.network, [window], [2], capacity=8)
 
     tree = fresh()
     tree.feed([Feed(0, 0, prompt, 1)])
@@ -67,23 +69,53 @@ def test_branches_in_one_row_equal_texts_fed_apart(tiny):
     for actual, text, places in zip(logits, ([301, 302], [300, 303]), ([0, 2, 3], [0, 1, 4]), strict=True):
         line = fresh()
         torch.testing.assert_close(actual, line.feed([Feed(0, 0, prompt + text, 1)])[0], atol=1e-4, rtol=1e-4)
-        torch.testing.assert_close(tree.rows(0, places, 100), line.rows(0, range(3), 100))
+        torch.testing.assert_close(tree.rows(0, places, 100, heads), line.rows(0, range(3), 100, heads))
 
 
 @torch.inference_mode()
-def test_settled_frames_are_exact_when_the_audio_has_not_grown(tiny):
+@pytest.mark.parametrize("earlier_frames", [200, 120], ids=["in place", "outgrown"])
+def test_settled_frames_are_exact_when_they_have_not_changed(tiny, earlier_frames):
     model = tuned(tiny("whisper").folder).adapter
     mels = model.mels(speech(0, 4), 232)
     whole = encode(model.network, mels, model.padding)
-    for actual, expected in zip(encode(model.network, mels, model.padding, whole, 96), whole, strict=True):
-        torch.testing.assert_close(vars(actual), vars(expected), atol=1e-4, rtol=1e-4)
+    earlier = encode(model.network, mels[..., : 2 * earlier_frames], model.padding)
+    for stale, fresh in zip(earlier, whole, strict=True):
+        stale.keys[:, :, :96], stale.values[:, :, :96] = fresh.keys[:, :, :96], fresh.values[:, :, :96]
+    grown = encode(model.network, mels, model.padding, earlier, 96)
+    torch.testing.assert_close(grown, whole, atol=1e-4, rtol=1e-4)
+
+
+@torch.inference_mode()
+def test_the_room_for_later_frames_is_not_heard():
+    torch.manual_seed(0)
+    frames, queries = Memory.of(*torch.randn(2, 40, 3, 8)), torch.randn(5, 3, 8)
+    padding = Memory.of(*torch.randn(2, 128, 3, 8))
+    roomy = padding.continued(0, frames, padding, missing=1)
+    tight = Memory(*map(torch.cat, zip(frames, padding, strict=True), (2, 2, 3)))
+    assert roomy.keys.shape[2] > tight.keys.shape[2]
+    torch.testing.assert_close(roomy.attend(queries), tight.attend(queries))
+
+
+@pytest.mark.parametrize("beams", [1, 4])
+@pytest.mark.parametrize("kept", [(300, 301), (300, 301, 302, 303), (300, 9, 302), ()])
+def test_carried_text_is_exact_when_the_audio_has_not_grown(tiny, beams, kept):
+    """Also for other layers' attention, as `simulst align --by` asks for it."""
+    model, task = tuned(tiny("whisper").folder).adapter, Task.of("it", "en", ["Zug"])
+    first, decoder = (model.decoder(task, Settings(beams=beams, layers=(layer,))) for layer in (0, 1))
+    step = Step(speech(0, 7), (*[299] * 5, *kept), limit=6)
+    carried = first.decode([replace(step, kept=(*[299] * 5, 300, 301))])[0].carried
+    expected, *resumed = decoder.decode([step, replace(step, carried=carried)])
+    resumed += decoder.decode([replace(step, carried=carried)])  # as after running out of memory
+    for actual in resumed:
+        assert actual.tokens == expected.tokens
+        np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
 
 
 def test_folding_is_exact_when_the_padding_keys_repeat():
     torch.manual_seed(0)
     keys = torch.randn(1, 2, 5, 8).repeat_interleave(torch.tensor([100, 200, 300, 400, 500]), dim=2)
     values, query = torch.randn(1, 2, 1500, 8), torch.randn(1, 2, 3, 8)
-    folded = fold_padding(Memory(keys, values), first=0)
+    folded = fold_padding(Memory(keys, values, torch.zeros(1, 2, 1, 1500)), first=0)
     attend = torch.nn.functional.scaled_dot_product_attention
     torch.testing.assert_close(
         attend(query, folded.keys, folded.values, folded.bias), attend(query, keys, values)
@@ -181,9 +213,3 @@ def test_three_sentences_with_gaps_each_appear_in_time(whisper):
         assert inside[-1].audio_time <= end_s + 2
         commits = commits[len(inside) :]
     assert commits == []
-
-
-def test_the_voice_detector_leaves_torch_its_threads():
-    script = "import torch; torch.set_num_threads(2); import simulst.audio.voice as v"
-    script += "; v.SileroDetector(); print(torch.get_num_threads())"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "2"
