@@ -65,7 +65,7 @@ def open_soundfile(file: BinaryIO) -> Track | None:
 def open_container(file: BinaryIO, name: str, number: int | None) -> Track:
     try:
         # With no protocol allowed, a playlist cannot make FFmpeg open other files or hosts.
-        container = av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+        container = av.open(file, "r", options={"protocol_whitelist": "none"})
     except (av.FFmpegError, OSError, ValueError):
         raise SimulstError(
             f"{name} is not audio or video that can be read. Convert it to WAV or FLAC."
@@ -84,6 +84,7 @@ def open_container(file: BinaryIO, name: str, number: int | None) -> Track:
         raise SimulstError(f"{name} uses an audio codec that cannot be decoded. Convert it to WAV or FLAC.")
     tags = ", ".join(filter(None, (stream.metadata.get("language"), stream.metadata.get("title"))))
     label = f"audio track {number} of {len(streams)}" + (f" ({tags})" if tags else "")
+    label = label.encode(errors="replace").decode()  # PyAV keeps bytes that are not UTF-8 as surrogates
     duration_s = container.duration / av.time_base if container.duration else None
     return Track(
         _decode(container, stream),

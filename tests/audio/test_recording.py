@@ -68,6 +68,13 @@ def test_a_track_is_chosen_and_named(tmp_path):
         Recording(path, 3)
 
 
+def test_a_tag_in_another_encoding_does_no_harm(tmp_path):
+    path = write_media(tmp_path / "a.mkv", [("xqx", [(0, tone(1, 300))]), ("deu", [(0, tone(1, 700))])])
+    path.write_bytes(path.read_bytes().replace(b"xqx", "xéx".encode("latin-1"), 1))
+    with Recording(path) as recording:
+        assert recording.track_label == "audio track 1 of 2 (x?x)"
+
+
 def test_an_mp3_without_a_length_is_read_to_its_end(tmp_path):
     first = write_media(tmp_path / "a.mp3", [("und", [(0, noise(3))])], "libmp3lame").read_bytes()
     (tmp_path / "joined.mp3").write_bytes(first + first)
