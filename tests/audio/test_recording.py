@@ -141,10 +141,9 @@ def test_public_test_files_decode_to_their_true_length(shared):
     for row in rows:
         known = re.search(r"(\d+)Hz.* frames=([1-9]\d*)", f"{row['soundfile']}\n{row['pyav']}")
         if known:
-            expected = int(known[2]) * 16000 / int(known[1])
-            assert len(decoded(shared / "formats" / row["file"])) == pytest.approx(expected, abs=1), row[
-                "file"
-            ]
+            scale, length = 16000 / int(known[1]), len(decoded(shared / "formats" / row["file"]))
+            padding = 1024 if row["pyav"].startswith("aac") else 0  # the index counts the last frame whole
+            assert (int(known[2]) - padding) * scale - 1 <= length <= int(known[2]) * scale + 1, row["file"]
         else:
             with pytest.raises(SimulstError, match=r"^[^\n]+\. [^\n]+\.$"):
                 decoded(shared / "formats" / row["file"])
