@@ -34,6 +34,8 @@ class Answer:
     least: int = 0
     known: int = 0
     """How much of the prompt is in the cache already."""
+    not_first: Sequence[int] = ()
+    """Tokens that it may not begin with."""
     tokens: list[int] = field(default_factory=list)
     chances: list[float] = field(default_factory=list)
     """The probability of each of `tokens`."""
@@ -92,13 +94,15 @@ def constrain(
     stop_tokens: Collection[int],
     processors: Penalties,
 ) -> torch.Tensor:
-    """Penalise, and forbid stopping early. Each row follows an answer's prompt and some new tokens."""
+    """Penalise, and forbid what an answer rules out. Each row follows its prompt and some new tokens."""
     if processors:
         ids = (torch.tensor([[*answer.prompt, *new]], device=logits.device) for answer, new in texts)
         logits = torch.cat(list(map(processors, ids, logits.float().split(1))))
     for row, (answer, new) in enumerate(texts):
         if len(new) < answer.least:
             logits[row, list(stop_tokens)] = -torch.inf
+        if answer.not_first and not new:
+            logits[row, answer.not_first] = -torch.inf
     return logits
 
 

@@ -101,6 +101,7 @@ def _generate(
         do_sample=False,
         max_new_tokens=answer.limit,
         min_new_tokens=min(answer.least, answer.limit),
+        begin_suppress_tokens=list(answer.not_first) or None,
         eos_token_id=stop_tokens,
         pad_token_id=stop_tokens[0],
         repetition_penalty=float(settings.repetition_penalty),

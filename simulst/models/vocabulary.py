@@ -25,6 +25,10 @@ class Vocabulary:
     def control(self, name: str) -> int:
         return self._control_ids[name]
 
+    def lower_case_words(self) -> list[int]:
+        """The tokens that begin with a space and a letter from a to z."""
+        return [token for name, token in self._tokenizer.get_vocab().items() if "Ġa" <= name < "Ġ{"]
+
     def spell(self, tokens: Sequence[int]) -> list[bytes]:
         """The bytes of each token; none for control tokens and for ids that have no token."""
         names = ("" if token in self._controls else self._tokenizer.id_to_token(token) for token in tokens)

@@ -47,6 +47,7 @@ class Whisper(AttentionModel):
         # Symbols that Whisper uses for sounds that are not speech, and all control and time tokens.
         banned = [*generation.get("suppress_tokens", ()), *range(self.stop_tokens[0] + 1, sizes.vocab_size)]
         self.banned = torch.tensor(banned, device=network.device)
+        self.lower_case = vocabulary.lower_case_words()
         self.alignment_heads: Heads = {}
         for layer, head in generation.get("alignment_heads") or _upper_heads(sizes):
             self.alignment_heads.setdefault(layer, []).append(head)

@@ -167,7 +167,10 @@ class WhisperDecoder:
         if len(last.audio) >= _TEXT_SETTLES:
             known = max(0, common_prefix(last.prompt, prompt) - _UNSETTLED_TOKENS)
         frames, first = math.ceil(len(step.audio) / FRAME), len(prompt) - len(step.kept) - 1
-        return Row(window, frames, Answer(prompt, step.draft, limit, step.least, known), first, last.text)
+        # Whisper takes a short window for the middle of a sentence.
+        not_first = self.model.lower_case if step.opens_sentence else ()
+        answer = Answer(prompt, step.draft, limit, step.least, known, not_first)
+        return Row(window, frames, answer, first, last.text)
 
     def _opening(self, evidence: _Evidence) -> list[int]:
         control, languages = self.model.vocabulary.control, self.model.language_tokens

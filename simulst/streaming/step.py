@@ -27,6 +27,8 @@ class Step:
     """What the stream's last hypothesis carried."""
     least: int = 0
     """The fewest tokens to add."""
+    opens_sentence: bool = False
+    """Nothing is kept, and no sentence is unfinished."""
 
 
 @dataclass(frozen=True)

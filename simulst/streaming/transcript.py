@@ -18,6 +18,10 @@ class Transcript:
         self._last_character = ""
         self._clock = 0
 
+    @property
+    def is_between_sentences(self) -> bool:
+        return self._last_character in ("", ".", "?", "!")
+
     def add(self, alignment: Alignment, end: int, window_start: int, window_end: int) -> None:
         """Append the new tokens of `alignment` up to `end`."""
         first = alignment.kept

@@ -105,7 +105,8 @@ class Window:
         """One model call on the first `length` samples. Returns whether the model has said all."""
         tape, start = self._tape, self._tape.start
         limit, least = self._settings.token_limit(to_seconds(length)), 0 if final else self._least_tokens()
-        step = Step(tape.audio[:length], self.kept, self._draft, limit, self._carried, least)
+        opens = not self.kept and self.transcript.is_between_sentences
+        step = Step(tape.audio[:length], self.kept, self._draft, limit, self._carried, least, opens)
         hypothesis = yield Call(self._decoder, step)
         self._carried = hypothesis.carried
         self._is_mixed |= hypothesis.turned

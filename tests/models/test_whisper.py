@@ -34,6 +34,23 @@ def test_a_full_window_equals_the_plain_twin(tiny, task):
     np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
 
 
+@pytest.mark.parametrize("load", [tuned, plain])
+@pytest.mark.parametrize("beams", [1, 4])
+def test_a_sentence_does_not_open_in_lower_case(tiny, load, beams, monkeypatch):
+    decoder = load(tiny("whisper").folder).adapter.decoder(Task.of("it", "en"), Settings(beams=beams))
+    step = Step(noise(2), limit=3, least=1)
+    usual = decoder.decode([step])[0].tokens
+    monkeypatch.setattr(decoder.model, "lower_case", [usual[0]])
+    assert decoder.decode([step])[0].tokens == usual
+    assert decoder.decode([replace(step, draft=usual, opens_sentence=True)])[0].tokens[0] != usual[0]
+
+
+def test_lower_case_words_are_told_from_capitals_digits_and_word_ends(whisper):
+    vocabulary, lower_case = whisper.adapter.vocabulary, set(whisper.adapter.lower_case)
+    texts = (" a", " zoo", " To", " 3", "ing", " {")
+    assert [text for text in texts if vocabulary.encode(text)[0] in lower_case] == [" a", " zoo"]
+
+
 @pytest.mark.parametrize("bins", [80, 128])
 def test_the_spectrogram_equals_that_of_transformers(bins):
     audio = np.concatenate([speech(0, 3), silence(1)])

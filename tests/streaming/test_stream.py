@@ -113,6 +113,13 @@ def test_answers_that_open_without_a_space_are_joined_with_one():
     )
 
 
+def test_after_a_pause_the_model_is_told_whether_a_sentence_opens():
+    stream, opens = open_stream(ScriptedDecoder([" One", " two.", " Three."]), gate=True), {}
+    stream.policy.on_step = lambda trace: opens.setdefault(trace.window_start, trace.step.opens_sentence)
+    run(stream, bursts(3, {0: 3, 1: 3}))
+    assert list(opens.values()) == [True, False, True]
+
+
 def test_each_sentence_appears_without_waiting_for_the_next():
     words, _ = numbered(3)
     decoder = ScriptedDecoder(words)
