@@ -12,6 +12,7 @@ from torch import nn
 _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY": "64"}
 _TINY = 1e-12
 _FEW_TOKENS = 8
+_ROWS_AT_ONCE = 512
 
 
 class PackedLinear(nn.Module):
@@ -31,9 +32,7 @@ class LeanLinear(PackedLinear):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__(linear)
-        self._scales = _row_scales(linear.weight)
-        wholes = linear.weight / self._scales.float()[:, None]
-        self._wholes = wholes.round_().clamp_(-127, 127).to(torch.int8)
+        self._wholes, self._scales = _in_8_bits(linear.weight)
 
     def forward(self, inputs: torch.Tensor, then: str = "none") -> torch.Tensor:
         if inputs.shape[0] > _FEW_TOKENS:
@@ -52,15 +51,14 @@ class Int8Linear(nn.Module):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        weight = linear.weight.detach()
         # Without AVX-512 VNNI, pairs of products are summed in 16 bits, which 8-bit inputs would overflow.
         self._levels = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
-        scales = _row_scales(weight)
+        wholes, scales = _in_8_bits(linear.weight)
         with warnings.catch_warnings(action="ignore"):  # see `has_int8`
-            whole = torch.quantize_per_channel(
-                weight, scales, torch.zeros_like(scales).long(), 0, torch.qint8
+            weight = torch._make_per_channel_quantized_tensor(
+                wholes, scales, torch.zeros_like(scales).long(), 0
             )
-        self._weight = torch.ops.quantized.linear_prepack(whole, None)
+        self._weight = torch.ops.quantized.linear_prepack(weight, None)
         self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
@@ -96,7 +94,7 @@ def has_bfloat16() -> bool:
 def has_int8() -> bool:
     """torch has deprecated FBGEMM's kernels, but their successors gain nothing without VNNI."""
     has_kernels = torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(
-        torch, "quantize_per_channel"
+        torch, "_make_per_channel_quantized_tensor"
     )
     return has_kernels and bool(torch.cpu.get_capabilities().get("avx2"))
 
@@ -106,8 +104,15 @@ def precision_of(network: Any) -> str:
     return "int8" if is_int8 else str(network.dtype).removeprefix("torch.")
 
 
-def _row_scales(weight: torch.Tensor) -> torch.Tensor:
-    return weight.detach().abs().amax(dim=1).clamp(min=_TINY) / 127
+def _in_8_bits(weight: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Whole numbers, and the scale of each row."""
+    wholes, scales = torch.empty_like(weight, dtype=torch.int8), weight.new_empty(len(weight))
+    # In blocks, so that the steps between stay in the processor's cache.
+    for rows, whole, scale in zip(*(x.split(_ROWS_AT_ONCE) for x in (weight, wholes, scales)), strict=True):
+        exact = rows.detach().float()
+        scale.copy_(exact.abs().amax(dim=1).clamp_(min=_TINY) / 127)
+        whole.copy_((exact / scale.float()[:, None]).round_().clamp_(-127, 127))
+    return wholes, scales
 
 
 def _can_pack(weight: torch.Tensor) -> bool:
