@@ -2,7 +2,7 @@
 
 The benchmarks run this with the Python of an environment that has the tools, and not simulst:
 
-    pip install torch==2.13.0 faster-whisper librosa tiktoken fastapi transformers
+    pip install torch==2.13.0 faster-whisper 'av<19' librosa tiktoken fastapi transformers
     pip install --no-deps whisperlivekit==0.2.26
 
 It prints the seconds that the work took.
