@@ -13,6 +13,7 @@ from simulst.models import store
 from tests.support.sounds import ROOT
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # two workers share the cores
+os.environ["HF_ASSETS_CACHE"] = str(ROOT / ".pytest_cache/assets")  # not among the user's own
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

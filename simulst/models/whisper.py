@@ -19,9 +19,10 @@ from simulst.models.packing import Int8Linear, LeanLinear, PackedLinear, has_bfl
 from simulst.models.vocabulary import Vocabulary
 from simulst.models.whisper_decoder import WhisperDecoder
 from simulst.models.whisper_features import Spectrogram
-from simulst.models.whisper_layers import FRAME, encode
-from simulst.models.whisper_memory import Memory, fold_padding
+from simulst.models.whisper_layers import FRAME
+from simulst.models.whisper_memory import Memory
 from simulst.models.whisper_network import Network, Sizes
+from simulst.models.whisper_padding import stand_in
 from simulst.settings import Settings
 from simulst.streaming.commit import Samples
 from simulst.task import Task
@@ -59,9 +60,7 @@ class Whisper(AttentionModel):
         if self.network.dtype == torch.bfloat16 and has_bfloat16():
             pack_linears(self.network.decoder, kind=LeanLinear)
         pack_linears(self.network, kind=Int8Linear if int8 else PackedLinear)
-        clip = _hum()
-        memories = encode(self.network, self.mels(clip, self.network.sizes.max_source_positions))
-        self.padding = [fold_padding(memory, first=2 * len(clip) // FRAME) for memory in memories]
+        self.padding = stand_in(self.network, self.mels)
 
     def decoder(self, task: Task, settings: Settings) -> WhisperDecoder:
         return WhisperDecoder(self, task, settings)
@@ -104,11 +103,3 @@ def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: tor
 def _upper_heads(sizes: Sizes) -> list[tuple[int, int]]:
     layers = range(sizes.decoder_layers // 2, sizes.decoder_layers)
     return [(layer, head) for layer in layers for head in range(sizes.decoder_attention_heads)]
-
-
-def _hum() -> Samples:
-    """Three seconds with a voice's pitch, harmonics and rhythm, but no words that could leak out."""
-    seconds = np.arange(3 * SAMPLE_RATE) / SAMPLE_RATE
-    phase = 2 * np.pi * np.cumsum(130 + 30 * np.sin(2 * np.pi * 0.7 * seconds)) / SAMPLE_RATE
-    harmonics = sum(np.sin(k * phase) / k for k in range(1, 26))
-    return (harmonics * np.sin(4 * np.pi * seconds) ** 2).astype(np.float32)

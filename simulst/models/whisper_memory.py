@@ -1,10 +1,4 @@
-"""The keys and values of a window, with a stand-in for its padding.
-
-Whisper was trained on padded windows and loops when the padding is simply cut off. But the keys and
-values of padding frames hardly depend on the speech before them. So one padded clip is encoded once,
-each head's padding keys are clustered, and the centres stand in for the padding of every window:
-a centre that replaces n keys has log n added to its score.
-"""
+"""The keys and values of a window, with the centres that stand in for its padding."""
 
 import math
 from typing import NamedTuple
@@ -13,8 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-_CENTRES = 128
-_CLUSTERING_ROUNDS = 4
 _SCORES_AT_ONCE = 2**21
 _GROWTH = 128  # frames; until a window outgrows its room, a step copies nothing and needs no new kernel
 
@@ -30,7 +22,7 @@ class Memory(NamedTuple):
     def of(cls, keys: Tensor, values: Tensor) -> "Memory":
         """From [frames, heads, d]."""
         keys, values = keys.transpose(0, 1)[None], values.transpose(0, 1)[None]
-        return cls(keys, values, torch.zeros_like(keys[..., :1].mT))
+        return cls(keys, values, keys.new_zeros(1, keys.shape[1], 1, keys.shape[2]))
 
     def continued(self, settled: int, new: "Memory", padding: "Memory", missing: float) -> "Memory":
         """The first `settled` frames and then `new`, in this memory's own tensors if they have the size.
@@ -39,12 +31,13 @@ class Memory(NamedTuple):
         """
         end = settled + new.keys.shape[2]
         room = math.ceil(end / _GROWTH) * _GROWTH
+        places = room + padding.keys.shape[2]
         keys, values, bias = self
-        if keys.shape[2] != room + _CENTRES:
+        if keys.shape[2] != places:
             blank = keys.new_zeros(1, keys.shape[1], room - settled, keys.shape[3])
             keys = torch.cat([keys[:, :, :settled], blank, padding.keys], dim=2)
             values = torch.cat([values[:, :, :settled], blank, padding.values], dim=2)
-            bias = keys.new_empty(1, keys.shape[1], 1, room + _CENTRES)
+            bias = keys.new_empty(1, keys.shape[1], 1, places)
         keys[:, :, settled:end], values[:, :, settled:end] = new.keys, new.values
         bias[..., :end], bias[..., end:room] = 0, -math.inf
         bias[..., room:] = padding.bias + (math.log(missing) if missing else -math.inf)
@@ -70,26 +63,6 @@ class Memory(NamedTuple):
         """[all heads, positions, d] in float32 -> [heads, positions, places]"""
         scores = queries[heads] @ self.keys[0, heads].float().mT / math.sqrt(queries.shape[-1])
         return (scores + self.bias[0, heads]).softmax(dim=-1)
-
-
-def fold_padding(memory: Memory, first: int) -> Memory:
-    """k-means over each head's keys from frame `first` on, weighted as if they filled all 30 s."""
-    keys, values = memory.keys[0, :, first:].float(), memory.values[0, :, first:].float()
-    centres = keys[:, torch.linspace(0, keys.shape[1] - 1, _CENTRES).long()]
-
-    def totals(parts: Tensor) -> Tensor:
-        sums = parts.new_zeros(len(parts), _CENTRES, parts.shape[2])
-        return sums.scatter_add_(1, nearest.expand_as(parts), parts)
-
-    for _ in range(_CLUSTERING_ROUNDS):
-        distances = torch.baddbmm(centres.square().sum(dim=2)[:, None], keys, centres.mT, alpha=-2)
-        nearest = distances.min(dim=2, keepdim=True).indices
-        counts = totals(torch.ones_like(keys[..., :1])).clamp(min=1e-9)
-        centres = totals(keys) / counts
-    bias = (counts.mT * memory.keys.shape[2] / keys.shape[1]).log()
-    return Memory(
-        *(tensor[None].to(memory.keys.dtype) for tensor in (centres, totals(values) / counts, bias))
-    )
 
 
 def _mix(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:

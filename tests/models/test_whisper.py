@@ -12,7 +12,7 @@ from simulst import Settings, SimulstError
 from simulst.models.static_cache import Feed
 from simulst.models.whisper_features import Spectrogram
 from simulst.models.whisper_layers import WhisperContinuation, encode
-from simulst.models.whisper_memory import Memory, fold_padding
+from simulst.models.whisper_memory import Memory
 from simulst.streaming.step import Step
 from simulst.task import Task
 from tests.support.loaders import plain, tuned
@@ -126,17 +126,6 @@ def test_carried_text_is_exact_when_the_audio_has_not_grown(tiny, beams, kept):
     for actual in resumed:
         assert actual.tokens == expected.tokens
         np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
-
-
-def test_folding_is_exact_when_the_padding_keys_repeat():
-    torch.manual_seed(0)
-    keys = torch.randn(1, 2, 5, 8).repeat_interleave(torch.tensor([100, 200, 300, 400, 500]), dim=2)
-    values, query = torch.randn(1, 2, 1500, 8), torch.randn(1, 2, 3, 8)
-    folded = fold_padding(Memory(keys, values, torch.zeros(1, 2, 1, 1500)), first=0)
-    attend = torch.nn.functional.scaled_dot_product_attention
-    torch.testing.assert_close(
-        attend(query, folded.keys, folded.values, folded.bias), attend(query, keys, values)
-    )
 
 
 def test_the_longest_hint_and_history_fit_the_decoder(tiny):
