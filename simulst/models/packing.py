@@ -11,7 +11,7 @@ from torch import nn
 # shapes: at the default of 1024 kernels that is a gigabyte. Both read these before their first kernel.
 _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY": "64"}
 _TINY = 1e-12
-_FEW_TOKENS = 8
+_FEW_TOKENS = 4  # the 8-bit kernel reads the weights again for every four
 _ROWS_AT_ONCE = 512
 
 

@@ -74,11 +74,17 @@ class StaticCache(NamedTuple):
         self.keys[layer][layout.rows, :, layout.slots] = keys
         self.values[layer][layout.rows, :, layout.slots] = values
         rows, _, columns, length = layout.bias.shape
+        seen = self.keys[layer, :, :, :length], self.values[layer, :, :, :length]
+
+        def mix(grid: Tensor) -> Tensor:
+            mixed = scaled_dot_product_attention(grid.transpose(1, 2), *seen, layout.bias, enable_gqa=True)
+            return mixed.transpose(1, 2)
+
+        if rows == 1:  # packed is the row
+            return mix(queries[None])[0]
         grid = queries.new_zeros(rows, columns, *queries.shape[1:])
         grid[layout.rows, layout.columns] = queries
-        seen = self.keys[layer, :, :, :length], self.values[layer, :, :, :length]
-        mixed = scaled_dot_product_attention(grid.transpose(1, 2), *seen, layout.bias, enable_gqa=True)
-        return mixed[layout.rows, :, layout.columns]
+        return mix(grid)[layout.rows, layout.columns]
 
 
 class QueryLog(NamedTuple):

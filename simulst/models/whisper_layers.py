@@ -71,7 +71,7 @@ class WhisperContinuation:
         self._windows = [window[-len(self._decoder.layers) :] for window in windows]
         self._firsts, self._banned = firsts, banned
         like = windows[0][-1].keys
-        _, count, _, d = like.shape
+        count, _, d = like.shape
         self._cache = StaticCache.empty(like, len(self._decoder.layers), len(windows), count, capacity, d)
         self._log = QueryLog.empty(like, firsts, len(self._decoder.layers), capacity - min(firsts), count, d)
 

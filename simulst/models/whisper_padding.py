@@ -46,7 +46,7 @@ def stand_in(network: Network, mels_of: Callable[[Samples, int], Tensor]) -> lis
 
 def fold_padding(memory: Memory, first: int) -> Memory:
     """k-means over each head's keys from frame `first` on, weighted as if they filled all 30 s."""
-    keys, values = memory.keys[0, :, first:].float(), memory.values[0, :, first:].float()
+    keys, values = memory.keys[:, first:].float(), memory.values[:, first:].float()
     centres = keys[:, torch.linspace(0, keys.shape[1] - 1, _CENTRES).long()]
 
     def totals(parts: Tensor) -> Tensor:
@@ -58,10 +58,8 @@ def fold_padding(memory: Memory, first: int) -> Memory:
         nearest = distances.min(dim=2, keepdim=True).indices
         counts = totals(torch.ones_like(keys[..., :1])).clamp(min=1e-9)
         centres = totals(keys) / counts
-    bias = (counts.mT * memory.keys.shape[2] / keys.shape[1]).log()
-    return Memory(
-        *(tensor[None].to(memory.keys.dtype) for tensor in (centres, totals(values) / counts, bias))
-    )
+    bias = (counts.mT * memory.keys.shape[1] / keys.shape[1]).log()
+    return Memory(*(tensor.to(memory.keys.dtype) for tensor in (centres, totals(values) / counts, bias)))
 
 
 def _cache_path(network: Network, mels: Tensor) -> Path:

@@ -11,9 +11,9 @@ from tests.support.loaders import untuned
 
 def test_folding_is_exact_when_the_padding_keys_repeat():
     torch.manual_seed(0)
-    keys = torch.randn(1, 2, 5, 8).repeat_interleave(torch.tensor([100, 200, 300, 400, 500]), dim=2)
-    values, query = torch.randn(1, 2, 1500, 8), torch.randn(1, 2, 3, 8)
-    folded = fold_padding(Memory(keys, values, torch.zeros(1, 2, 1, 1500)), first=0)
+    keys = torch.randn(2, 5, 8).repeat_interleave(torch.tensor([100, 200, 300, 400, 500]), dim=1)
+    values, query = torch.randn(2, 1500, 8), torch.randn(2, 3, 8)
+    folded = fold_padding(Memory(keys, values, torch.zeros(2, 1, 1500)), first=0)
     attend = torch.nn.functional.scaled_dot_product_attention
     torch.testing.assert_close(
         attend(query, folded.keys, folded.values, folded.bias), attend(query, keys, values)

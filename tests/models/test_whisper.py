@@ -97,7 +97,7 @@ def test_settled_frames_are_exact_when_they_have_not_changed(tiny, earlier_frame
     whole = encode(model.network, mels, model.padding)
     earlier = encode(model.network, mels[..., : 2 * earlier_frames], model.padding)
     for stale, fresh in zip(earlier, whole, strict=True):
-        stale.keys[:, :, :96], stale.values[:, :, :96] = fresh.keys[:, :, :96], fresh.values[:, :, :96]
+        stale.keys[:, :96], stale.values[:, :96] = fresh.keys[:, :96], fresh.values[:, :96]
     grown = encode(model.network, mels, model.padding, earlier, 96)
     torch.testing.assert_close(grown, whole, atol=1e-4, rtol=1e-4)
 
@@ -108,8 +108,8 @@ def test_the_room_for_later_frames_is_not_heard():
     frames, queries = Memory.of(*torch.randn(2, 40, 3, 8)), torch.randn(5, 3, 8)
     padding = Memory.of(*torch.randn(2, 128, 3, 8))
     roomy = padding.continued(0, frames, padding, missing=1)
-    tight = Memory(*map(torch.cat, zip(frames, padding, strict=True), (2, 2, 3)))
-    assert roomy.keys.shape[2] > tight.keys.shape[2]
+    tight = Memory(*map(torch.cat, zip(frames, padding, strict=True), (1, 1, 2)))
+    assert roomy.keys.shape[1] > tight.keys.shape[1]
     torch.testing.assert_close(roomy.attend(queries), tight.attend(queries))
 
 
