@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 
 def step_at(stream: ChunkedStream, blocks: Iterable[Samples], seconds: float) -> Trace:
-    """The first step whose window reaches `seconds`."""
+    """The first step whose window reaches `seconds`. Only that minute and the one before are translated."""
     found: list[Trace] = []
+    unheard = to_samples(60 * max(0, seconds // 60 - 1))
 
     def watch(trace: Trace) -> None:
         if trace.window_start + len(trace.step.audio) >= to_samples(seconds) and trace.alignment.tokens:
@@ -31,7 +32,10 @@ def step_at(stream: ChunkedStream, blocks: Iterable[Samples], seconds: float) ->
     assert isinstance(stream.policy, Window)
     stream.policy.on_step = watch
     for block in blocks:
-        stream.push(block)
+        if skipped := min(unheard, len(block)):
+            stream.skip(skipped)
+            unheard -= skipped
+        stream.push(block[skipped:])
         if found:
             return found[0]
     stream.finish()
