@@ -56,7 +56,8 @@ class Memory(NamedTuple):
             else:
                 mixed = torch.cat(list(map(_mix, *(x.split(group) for x in (queries, *self)))))
         else:
-            mixed = scaled_dot_product_attention(*(x[None] for x in (queries, *self)))[0]
+            queries, keys, values, bias = (x[None] for x in (queries, *self))
+            mixed = scaled_dot_product_attention(queries, keys, values, bias)[0]
         return mixed.transpose(0, 1).flatten(1)
 
     def weights(self, queries: Tensor, heads: list[int]) -> Tensor:
