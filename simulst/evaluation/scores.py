@@ -92,7 +92,12 @@ def _run_omnisteval(language: str, folder: Path) -> tuple[dict[str, float], list
 
     It gets a process of its own because it forks, which can hang beside the threads of torch and FFmpeg.
     """
-    command = [sys.executable, "-P", "-m", "omnisteval.cli", *omnisteval_arguments(language)]
+    command = [
+        sys.executable,
+        "-P",
+        str(Path(__file__).with_name("scorer.py")),
+        *omnisteval_arguments(language),
+    ]
     done = subprocess.run(command, cwd=folder, capture_output=True, env=os.environ | {"PYTHONUTF8": "1"})
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
