@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from simulst.clock import to_samples
+from simulst.clock import SAMPLE_RATE, to_seconds
 from simulst.errors import SimulstError
 from simulst.models.adapter import AttentionModel
 from simulst.settings import Settings
@@ -23,16 +23,16 @@ if TYPE_CHECKING:
 def step_at(stream: ChunkedStream, blocks: Iterable[Samples], seconds: float) -> Trace:
     """The first step whose window reaches `seconds`. Only that minute and the one before are translated."""
     found: list[Trace] = []
-    unheard = to_samples(60 * max(0, seconds // 60 - 1))
+    unheard = 60 * SAMPLE_RATE * max(0, seconds // 60 - 1)
 
     def watch(trace: Trace) -> None:
-        if trace.window_start + len(trace.step.audio) >= to_samples(seconds) and trace.alignment.tokens:
+        if to_seconds(trace.window_start + len(trace.step.audio)) >= seconds and trace.alignment.tokens:
             found.append(trace)
 
     assert isinstance(stream.policy, Window)
     stream.policy.on_step = watch
     for block in blocks:
-        if skipped := min(unheard, len(block)):
+        if skipped := int(min(unheard, len(block))):
             stream.skip(skipped)
             unheard -= skipped
         stream.push(block[skipped:])

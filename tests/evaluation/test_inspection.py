@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from simulst import Settings
+from simulst import Settings, SimulstError
 from simulst.clock import to_seconds
 from simulst.evaluation.inspection import step_at
 from simulst.task import Task
@@ -17,3 +17,9 @@ def test_a_late_step_is_found_without_translating_the_start(whisper):
     assert to_seconds(found.window_start) == pytest.approx(125, abs=0.5)
     assert to_seconds(found.window_start + len(found.step.audio)) == 128
     assert stream.policy.model_calls < 6
+
+
+@pytest.mark.parametrize("seconds", [5, 9999, 1e308, np.inf])
+def test_a_time_past_the_end_is_refused(whisper, seconds):
+    with pytest.raises(SimulstError, match="Lower --at"):
+        step_at(whisper.open(Task.of("it", "en"), Settings()), [speech(0, 1)], seconds)
