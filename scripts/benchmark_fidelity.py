@@ -11,16 +11,16 @@ from simulst import Model, Settings, load_model
 from simulst.evaluation import report, runs
 from simulst.evaluation.manifest import read_manifest
 from simulst.evaluation.talks import group_into_talks
-from simulst.models import loading, store
+from simulst.models import download, loading
 from simulst.models.hardware import Hardware
-from simulst.models.plain import PlainTwin
+from simulst.models.reference import PlainTwin
 from simulst.task import Task
 
 
 def load(name: str, path: str) -> Model:
     if path != "plain":
         return load_model(name, dtype=path)
-    card = store.identify(name)
+    card = download.identify(name)
     return Model(card, PlainTwin(loading.load_untuned(card, Hardware.find(precision="float32"))))
 
 

@@ -20,13 +20,13 @@ import torch
 from random_models import random_model
 
 from simulst import Settings, load_model, read_audio
-from simulst.clock import to_samples
 from simulst.evaluation.report import peak_memory_bytes
 from simulst.models.hardware import Hardware
-from simulst.models.plain import PlainTwin
-from simulst.streaming.rules import common_prefix
-from simulst.streaming.step import Hypothesis, Step
-from simulst.streaming.window import Trace, Window
+from simulst.models.reference import PlainTwin
+from simulst.samples import to_samples
+from simulst.streaming.attention.policy import Trace, Window
+from simulst.streaming.attention.rules import common_prefix
+from simulst.streaming.request import Hypothesis, Step
 from simulst.task import Task
 
 TRACE = Path(__file__).with_name("whisper_trace.csv")

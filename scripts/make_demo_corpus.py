@@ -19,9 +19,9 @@ import soundfile
 import soxr
 from announcements import Pair, announcement
 
-from simulst.clock import SAMPLE_RATE, to_samples, to_seconds
 from simulst.evaluation.manifest import write_manifest
 from simulst.evaluation.talks import Segment
+from simulst.samples import SAMPLE_RATE, to_samples, to_seconds
 
 VOICES = [
     f"{accent}+{variant}"

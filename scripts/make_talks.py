@@ -18,9 +18,9 @@ import numpy as np
 import soundfile
 
 from simulst import SAMPLE_RATE, read_audio
-from simulst.clock import to_samples, to_seconds
 from simulst.evaluation.manifest import read_manifest, write_manifest
 from simulst.evaluation.talks import Segment
+from simulst.samples import to_samples, to_seconds
 
 SHARE = Path("/usr/share")
 FEWEST_WORDS, MOST_WORDS = 7, 60

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from simulst.models import phi4, qwen3_omni
-from simulst.models.speech_llm import SpeechLLM
-from simulst.models.vocabulary import Vocabulary
-from simulst.models.whisper import Whisper
-from simulst.models.whisper_network import Network, Sizes
+from simulst.decoding.tokenizer import Vocabulary
+from simulst.models.speech_llm import phi4, qwen3_omni
+from simulst.models.speech_llm.adapter import SpeechLLM
+from simulst.models.whisper.adapter import Whisper
+from simulst.models.whisper.model import Network, Sizes
 
 _CONTROLS = """
     endoftext11 audio_pad audio_start audio_end user assistant system end im_start im_end

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from simulst.api import Model, load_model
     from simulst.audio.recording import read_audio
-    from simulst.clock import SAMPLE_RATE
     from simulst.errors import SimulstError
+    from simulst.samples import SAMPLE_RATE
     from simulst.settings import Settings
     from simulst.streaming.commit import Commit, Stream, Word
     from simulst.task import Term
@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 # Lightest first, and imported on first use, so that `simulst --help` does not wait for torch.
-_MODULES = ("clock", "errors", "settings", "task", "streaming.commit", "audio.recording", "api")
+_MODULES = ("samples", "errors", "settings", "task", "streaming.commit", "audio.recording", "api")
 
 
 def __getattr__(name: str) -> Any:

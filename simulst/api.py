@@ -7,15 +7,15 @@ from os import PathLike, fspath
 import numpy as np
 
 from simulst.audio.voice import SileroDetector
-from simulst.clock import SAMPLE_RATE
-from simulst.models import loading, store
+from simulst.models import download, loading
 from simulst.models.adapter import Adapter
-from simulst.models.catalogue import Card
-from simulst.models.footprint import parse_precision
 from simulst.models.hardware import Hardware
+from simulst.models.precision import parse_precision
+from simulst.models.registry import Card
+from simulst.samples import SAMPLE_RATE
 from simulst.settings import Settings
-from simulst.streaming.chunked import ChunkedStream
 from simulst.streaming.commit import Stream
+from simulst.streaming.stream import ChunkedStream
 from simulst.task import Task, Term
 
 
@@ -58,5 +58,5 @@ def load_model(
 
     The defaults are the GPU if there is one, and the fastest sound precision for the device.
     """
-    card = store.identify(fspath(name))
+    card = download.identify(fspath(name))
     return Model(card, loading.load(card, Hardware.find(device, parse_precision(dtype) if dtype else None)))

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 import simulst
-from simulst.models import store
+from simulst.models import download
 from tests.support.sounds import ROOT
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # two workers share the cores
@@ -62,7 +62,7 @@ def miniature(shared, tmp_path_factory):
 def whisper_name():
     """The real weights that the tests use."""
     try:
-        store.fetch(store.identify("whisper-base"))
+        download.fetch(download.identify("whisper-base"))
     except simulst.SimulstError as error:
         pytest.skip(f"needs whisper-base: {error}")
     return "whisper-base"

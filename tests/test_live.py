@@ -9,9 +9,9 @@ from rich.console import Console
 from simulst import Commit, SimulstError, Word
 from simulst.audio.capture import Capture
 from simulst.cli.interrupts import GracefulStop, Interrupted
-from simulst.live import Listener
 from simulst.outputs.resilient import ResilientSinks
 from simulst.outputs.status import Meter, Reading
+from simulst.streaming.live import Listener
 from tests.support.command import wait_for
 from tests.support.scripted import ScriptedDecoder, bursts, numbered, open_stream
 from tests.support.sounds import text_of

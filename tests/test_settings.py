@@ -1,7 +1,7 @@
 import pytest
 
 from simulst import Settings, SimulstError
-from simulst.models.families import PHI4, QWEN3_OMNI
+from simulst.models.family import PHI4, QWEN3_OMNI
 from simulst.settings import parse_assignment
 from tests.support.sounds import ROOT
 

@@ -3,7 +3,7 @@ import pytest
 from simulst import SimulstError, Term
 from simulst.glossary import read_glossary
 from simulst.languages import Language
-from simulst.models.catalogue import CATALOGUE
+from simulst.models.registry import CATALOGUE
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from simulst.streaming.commit import Samples
+from simulst.samples import Samples
 
 _PEAK_FALL = 0.5  # per block, so that the meter is readable
 

@@ -8,8 +8,7 @@ import soxr
 from numpy.typing import NDArray
 
 from simulst.audio.decoders import Block
-from simulst.clock import SAMPLE_RATE
-from simulst.streaming.commit import Samples
+from simulst.samples import SAMPLE_RATE, Samples, finite
 
 _OPPOSED = -0.5  # the correlation below which a channel counts as wired the other way round
 
@@ -22,11 +21,6 @@ def to_model_audio(blocks: Iterable[Block]) -> Iterator[Samples]:
         for block in run:
             yield resampler.resample_chunk(downmix(finite(block.frames)))
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-
-
-def finite(samples: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Samples that are not numbers, or absurd ones, would spread through every filter after this."""
-    return np.where(np.abs(samples) <= 2**16, samples, np.float32(0))
 
 
 class _Downmix:

@@ -14,7 +14,7 @@ from simulst.audio import devices
 from simulst.audio.conversion import to_model_audio
 from simulst.audio.decoders import Block, silence
 from simulst.errors import SimulstError
-from simulst.streaming.commit import Samples
+from simulst.samples import Samples
 
 _BLOCK_S, _BUFFER_S = 0.05, 0.25
 _STALL_S, _RETRY_S = 1.0, 1.0

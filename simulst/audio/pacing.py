@@ -3,8 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 
-from simulst.clock import to_samples, to_seconds
-from simulst.streaming.commit import Samples
+from simulst.samples import Samples, to_samples, to_seconds
 
 _TICK = to_samples(0.05)
 

@@ -18,7 +18,7 @@ from simulst.audio.decoders import (
     require_track,
 )
 from simulst.errors import BrokenRecording, SimulstError, reading
-from simulst.streaming.commit import Samples
+from simulst.samples import Samples
 
 STDIN = Path("-")
 _SLACK_S = 0.5  # encoders pad and trim, so stated lengths are a little off

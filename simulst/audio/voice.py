@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from simulst.streaming.commit import Samples
+from simulst.samples import Samples
 
 _LEVEL, _MOST_GAIN = 0.3, 300.0
 _PEAK_DECAY = 0.97  # per frame: half in 0.7 s

@@ -8,7 +8,7 @@ from pathlib import Path
 from simulst.batch.discovery import Source, output_stems
 from simulst.batch.journal import Entry, Journal, digest
 from simulst.errors import SimulstError, writing
-from simulst.outputs.files import alone_in, write_whole
+from simulst.files import alone_in, write_whole
 
 STATE = ".simulst"
 

@@ -11,12 +11,13 @@ from simulst.audio.read_ahead import read_ahead
 from simulst.audio.recording import Recording
 from simulst.batch.jobs import Job, Outcome, Round, take
 from simulst.errors import OutOfMemory, SimulstError
-from simulst.models import store
+from simulst.models import download
 from simulst.models.hardware import free_bytes
 from simulst.outputs.formats import FORMATS
+from simulst.samples import Samples
 from simulst.settings import Settings
-from simulst.streaming.commit import Commit, Samples
-from simulst.streaming.step import Call, Hypothesis
+from simulst.streaming.commit import Commit
+from simulst.streaming.request import Call, Hypothesis
 from simulst.task import Task
 
 _MOST_STREAMS = {"cpu": 16, "cuda": 128}  # more gain little
@@ -30,7 +31,7 @@ class Worker:
     def __init__(self, model: Model, task: Task, settings: Settings, streams: int | None = None) -> None:
         self._model, self._task, self._settings = model, task, model.card.family.complete(settings)
         model.open(task, settings)  # what the model cannot do is refused once, not for each file
-        self._name = store.version_of(model.card)
+        self._name = download.version_of(model.card)
         self.streams = streams or self._streams_that_fit()
         self._active: list[_Translation] = []
 
@@ -145,7 +146,7 @@ def _warnings_into(notes: list[str]) -> Iterator[None]:
         notes.append(record.getMessage())
         return False
 
-    logger = logging.getLogger("simulst.streaming.window")
+    logger = logging.getLogger("simulst.streaming.attention.policy")
     logger.addFilter(keep)
     try:
         yield

@@ -9,7 +9,7 @@ from simulst.cli.messages import needing_extra, say
 from simulst.cli.options import StreamOptions, takes_stream_options
 from simulst.cli.sweep import PICTURES
 from simulst.errors import SimulstError
-from simulst.models.families import MOCHA
+from simulst.models.family import MOCHA
 
 
 @takes_stream_options

@@ -13,7 +13,7 @@ from typer import Argument, Exit, Option
 from simulst.cli.messages import fail, needing_extra, progress_bar, say
 from simulst.cli.options import StreamOptions, Track, takes_stream_options
 from simulst.errors import SimulstError
-from simulst.models import store
+from simulst.models import download
 from simulst.settings import Settings
 
 if TYPE_CHECKING:
@@ -54,13 +54,13 @@ def batch(
     from simulst.batch.destination import STATE, Order, claim
     from simulst.batch.discovery import find_media
     from simulst.batch.run import Run
-    from simulst.outputs.files import write_whole
+    from simulst.files import write_whole
 
     settings = options.settings(defaults={} if simultaneous else {"rule": "offline"})
     card, suffixes = options.check([settings]), _suffixes(formats or ["srt"])
     sources = find_media(folder)
     request = _request(options, settings, track)
-    order = Order(options.task.target.code, request, store.version_of(card) if card else None, overwrite)
+    order = Order(options.task.target.code, request, download.version_of(card) if card else None, overwrite)
     with claim(output, sources, order) as destination:
         run = Run(folder, sources, destination, suffixes, track)
         try:

@@ -11,11 +11,10 @@ from typer import Argument, Exit, Option
 from simulst.cli.interrupts import GracefulStop
 from simulst.cli.messages import say
 from simulst.cli.options import Outputs, PcmRate, StreamOptions, takes_stream_options
-from simulst.clock import SAMPLE_RATE, to_samples
 from simulst.errors import SimulstError
 
 if TYPE_CHECKING:
-    from simulst.streaming.commit import Samples
+    from simulst.samples import Samples
 
 _PIPE_LEAD_S = 5.0  # a pipe that runs further ahead of the clock is a file, and can wait
 
@@ -49,7 +48,6 @@ def live(
     language = options.task.target.code
 
     from simulst.audio.capture import Capture
-    from simulst.live import Listener
     from simulst.outputs.captions import Captions, write_caption_file
     from simulst.outputs.files import OutputFile
     from simulst.outputs.overlay import Overlay
@@ -57,6 +55,8 @@ def live(
     from simulst.outputs.resilient import ResilientSinks
     from simulst.outputs.status import Meter
     from simulst.outputs.terminal import Terminal
+    from simulst.samples import to_samples
+    from simulst.streaming.live import Listener
 
     _check_files(outputs, record, caption_file, options.input_files)
     source, name = _open_source(pipe or mic, pcm_rate)
@@ -115,6 +115,7 @@ def _open_source(wanted: str | None, pcm_rate: int | None) -> tuple[Iterable["Sa
     from simulst.audio.microphone import Microphone
     from simulst.audio.pacing import in_real_time
     from simulst.audio.recording import STDIN, Recording
+    from simulst.samples import SAMPLE_RATE
 
     if wanted == "-":
         recording = Recording(STDIN, pcm_rate=pcm_rate or SAMPLE_RATE)
@@ -143,7 +144,7 @@ def _check_files(
 
 def _keep_earlier(paths: Iterable[Path]) -> None:
     """An event cannot be held again, so starting over must not erase its first part."""
-    from simulst.outputs.files import move_aside
+    from simulst.files import move_aside
 
     for path in paths:
         if moved := move_aside(path):

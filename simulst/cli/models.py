@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Argument
 
 from simulst.languages import Language
-from simulst.models import store
-from simulst.models.catalogue import CATALOGUE, Card
-from simulst.models.footprint import needed_bytes
+from simulst.models import download
+from simulst.models.precision import needed_bytes
+from simulst.models.registry import CATALOGUE, Card
 
 _MOST_LISTED = 8
 
@@ -19,7 +19,7 @@ def models(
 ) -> None:
     """List the models, with their languages, memory and whether they are downloaded."""
     if name:
-        _describe(store.identify(name))
+        _describe(download.identify(name))
     else:
         _tabulate()
 
@@ -39,7 +39,7 @@ def _tabulate() -> None:
             _summary(card.written) or "-",
             f"{needed_bytes(card.parameters or 0, 'bfloat16') / 1e9:.1f} GB",
             f"{(card.download_bytes or 0) / 1e9:.2f} GB",
-            "yes" if store.is_downloaded(card) else "no",
+            "yes" if download.is_downloaded(card) else "no",
         )
     console = Console(highlight=False)
     console.print(table)

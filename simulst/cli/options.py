@@ -11,9 +11,9 @@ from typer import Option
 
 from simulst.errors import SimulstError
 from simulst.glossary import read_glossary
-from simulst.models import catalogue, store
-from simulst.models.catalogue import Card
-from simulst.models.footprint import Precision, parse_precision
+from simulst.models import download, registry
+from simulst.models.precision import Precision, parse_precision
+from simulst.models.registry import Card
 from simulst.settings import Settings, parse_assignment
 from simulst.task import Task
 from simulst.typed_toml import read_toml
@@ -81,7 +81,7 @@ class StreamOptions:
 
     @functools.cached_property
     def _card(self) -> Card:
-        return store.identify(self.model or "")
+        return download.identify(self.model or "")
 
     @property
     def input_files(self) -> list[Path]:
@@ -111,8 +111,8 @@ class StreamOptions:
         """Refuse all that can be refused without torch or a download. Returns the model, if one is named."""
         precision = self.precision
         if self.model is None:
-            if not catalogue.able(self.task):
-                raise SimulstError(f"No model can {self.task}. {catalogue.remedy(self.task)}")
+            if not registry.able(self.task):
+                raise SimulstError(f"No model can {self.task}. {registry.remedy(self.task)}")
             return None
         card = self._card
         card.require(self.task)

@@ -55,7 +55,7 @@ def train(
         )
 
     from simulst.evaluation.runs import check_recordings
-    from simulst.outputs.files import alone_in
+    from simulst.files import alone_in
 
     folder, leads = RunFolder(output), os.environ.get("RANK", "0") == "0"
     if not folder.snapshot.exists():

@@ -14,7 +14,8 @@ from simulst.cli.options import Outputs, PcmRate, StreamOptions, Track, takes_st
 from simulst.errors import BrokenRecording
 
 if TYPE_CHECKING:
-    from simulst.streaming.commit import Commit, Samples, Stream
+    from simulst.samples import Samples
+    from simulst.streaming.commit import Commit, Stream
 
 
 @takes_stream_options

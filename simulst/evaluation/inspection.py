@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from simulst.clock import SAMPLE_RATE, to_seconds
 from simulst.errors import SimulstError
 from simulst.models.adapter import AttentionModel
+from simulst.samples import SAMPLE_RATE, Samples, to_seconds
 from simulst.settings import Settings
-from simulst.streaming.chunked import ChunkedStream
-from simulst.streaming.commit import Samples
-from simulst.streaming.window import Trace, Window
+from simulst.streaming.attention.policy import Trace, Window
+from simulst.streaming.stream import ChunkedStream
 from simulst.task import Task
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from simulst.clock import SAMPLE_RATE
 from simulst.errors import writing
-from simulst.streaming.alignment import DAMPING, z_scores
-from simulst.streaming.window import Trace
+from simulst.samples import SAMPLE_RATE
+from simulst.streaming.attention.alignment import DAMPING, z_scores
+from simulst.streaming.attention.policy import Trace
 
 METRICS = {"chrf": "chrF", "bleu": "BLEU", "word_error_rate": "Word error rate, %"}
 _KEPT, _COMMITTED, _WITHHELD = "dimgrey", "tab:green", "tab:red"

@@ -94,7 +94,7 @@ def of_logs(
 
 def keep_settings(folder: Path, model: "Model", task: Task, settings: Settings, offline: bool) -> None:
     """settings.toml can be given to `--config`; run.json has the rest."""
-    from simulst.models.packing import precision_of
+    from simulst.decoding.cpu_linear import precision_of
 
     run = {
         "model": model.card.location,

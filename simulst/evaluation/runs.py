@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from simulst.audio.recording import Recording, read_audio
-from simulst.clock import to_samples, to_seconds
 from simulst.errors import SimulstError
 from simulst.evaluation.talks import Talk
 from simulst.outputs.events import Event
+from simulst.samples import Samples, to_samples, to_seconds
 from simulst.settings import Settings
-from simulst.streaming.commit import Commit, Samples, Word
+from simulst.streaming.commit import Commit, Word
 from simulst.task import Task
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
 from simulst.settings import Settings
-from simulst.streaming.chunked import Policy
-from simulst.streaming.step import Decoder
-from simulst.streaming.window import Window
+from simulst.streaming.attention.policy import Window
+from simulst.streaming.request import Decoder
+from simulst.streaming.stream import Policy
 from simulst.task import Task
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import psutil
 import torch
 
+from simulst.decoding.cpu_linear import has_bfloat16, has_int8
 from simulst.errors import OutOfMemory, SimulstError
-from simulst.models.families import Family
-from simulst.models.footprint import Precision, needed_bytes
-from simulst.models.packing import has_bfloat16, has_int8
+from simulst.models.family import Family
+from simulst.models.precision import Precision, needed_bytes
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 
 from simulst.errors import SimulstError
-from simulst.models import catalogue, store
+from simulst.models import download, registry
 from simulst.models.adapter import Adapter
-from simulst.models.catalogue import Card
-from simulst.models.footprint import Precision, count_parameters
 from simulst.models.hardware import Hardware, reporting_out_of_memory
+from simulst.models.precision import Precision, count_parameters
+from simulst.models.registry import Card
 from simulst.task import Task
 
 _OLDEST_TRANSFORMERS = (5, 27)  # earlier versions silently ignore the `cache` argument
@@ -24,10 +24,10 @@ def choose(task: Task, hardware: Hardware) -> Card:
     """The first recommended model that can do the task and fits the machine."""
     on_cpu = hardware.device.type == "cpu"
     # On a small GPU, whisper-small is better than nothing.
-    preference = catalogue.CPU_PREFERENCE if on_cpu else catalogue.GPU_PREFERENCE + catalogue.CPU_PREFERENCE
+    preference = registry.CPU_PREFERENCE if on_cpu else registry.GPU_PREFERENCE + registry.CPU_PREFERENCE
     cards = [card for card in preference if card.can_do(task)]
     if not cards:
-        raise SimulstError(f"No model that suits a CPU can {task}. {catalogue.remedy(task)}")
+        raise SimulstError(f"No model that suits a CPU can {task}. {registry.remedy(task)}")
     for card in cards:
         if hardware.precision_for(card.parameters or 0, card.family):
             return card
@@ -52,18 +52,18 @@ def _read(card: Card, hardware: Hardware) -> tuple[Any, Precision]:
     if tuple(map(int, version("transformers").split(".")[:2])) < _OLDEST_TRANSFORMERS:
         raise SimulstError(f"transformers {version('transformers')} is too old. Upgrade it to 5.27 or later.")
     parameters = card.parameters or count_parameters(
-        store.weight_files(card, store.fetch(card)), card.family.unused_weights
+        download.weight_files(card, download.fetch(card)), card.family.unused_weights
     )
     precision = _fit(card, parameters, hardware)
     log.info("Using %s on %s in %s.", card.name, hardware.device, precision)
     if hardware.device.type == "cpu" and parameters > 1e9:
         log.info("Without a GPU, this model is slower than speech.")
-    folder = store.fetch(card)
+    folder = download.fetch(card)
     family = importlib.import_module(card.family.module)
     try:
         with reporting_out_of_memory():
             dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
-            return family.load(folder, store.weight_files(card, folder), hardware.device, dtype), precision
+            return family.load(folder, download.weight_files(card, folder), hardware.device, dtype), precision
     except SimulstError:
         raise
     except Exception as error:  # three libraries parse the small files, and one raises a bare Exception

@@ -8,9 +8,8 @@ from typing import Self
 
 import soundfile
 
-from simulst.clock import SAMPLE_RATE
 from simulst.errors import writing
-from simulst.streaming.commit import Samples
+from simulst.samples import SAMPLE_RATE, Samples
 
 SUFFIXES = (".flac", ".wav")
 

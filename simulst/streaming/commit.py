@@ -3,11 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-Samples = NDArray[np.float32]
-"""Mono audio at 16 kHz, full scale at 1."""
+from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from simulst.clock import to_samples
-from simulst.streaming.commit import Samples
+from simulst.samples import Samples, to_samples
 
 # The gate opens once the detector's excess over _DOUBTFUL adds up to _ENOUGH_EVIDENCE: five frames of
 # clear speech, or more of unclear. A creak or a cough, on which models invent text, stays short of that.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from simulst.clock import to_samples, to_seconds
-from simulst.streaming.alignment import Alignment
+from simulst.samples import to_samples, to_seconds
+from simulst.streaming.attention.alignment import Alignment
 from simulst.streaming.commit import Word
 from simulst.streaming.text import is_unspaced, word_spans
 

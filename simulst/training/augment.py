@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simulst.clock import to_samples
-from simulst.mocha.features import SILENCE, LogMel, Mels
-from simulst.mocha.policy import TRAILING_SILENCE_S
+from simulst.models.mocha.features import SILENCE, LogMel, Mels
+from simulst.models.mocha.policy import TRAILING_SILENCE_S
+from simulst.samples import to_samples
 from simulst.training.corpus import to_mel_frames
 from simulst.training.recipe import Training
 

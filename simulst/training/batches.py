@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from simulst.mocha.features import SILENCE
-from simulst.mocha.pieces import BLANK, Pieces
-from simulst.mocha.policy import TRAILING_SILENCE_S
+from simulst.models.mocha.features import SILENCE
+from simulst.models.mocha.pieces import BLANK, Pieces
+from simulst.models.mocha.policy import TRAILING_SILENCE_S
 from simulst.training.augment import LONGEST_PAUSE_S, Augmenter, Heard
 from simulst.training.corpus import Corpus, to_mel_frames
 from simulst.training.recipe import Recipe

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from simulst.audio.recording import read_audio
-from simulst.clock import to_samples
 from simulst.errors import SimulstError, reading
 from simulst.evaluation.talks import Talk
-from simulst.mocha.features import HOP, SILENCE, LogMel, Mels
-from simulst.outputs.files import replacing
+from simulst.files import replacing
+from simulst.models.mocha.features import HOP, SILENCE, LogMel, Mels
+from simulst.samples import to_samples
 
 
 def to_mel_frames(seconds: float) -> int:

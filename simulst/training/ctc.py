@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import ctc_loss
 
-from simulst.mocha.pieces import BLANK
+from simulst.models.mocha.pieces import BLANK
 
 
 def loss_per_token(log_probabilities: Tensor, lengths: Tensor, tokens: Tensor) -> Tensor:

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from simulst.mocha.alignment import NEVER
-from simulst.mocha.network import Network
-from simulst.mocha.pieces import BLANK
+from simulst.models.mocha.alignment import NEVER
+from simulst.models.mocha.network import Network
+from simulst.models.mocha.pieces import BLANK
 from simulst.training import ctc
 from simulst.training.batches import Batch
 from simulst.training.corpus import to_mel_frames

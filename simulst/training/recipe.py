@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from simulst.mocha.config import Architecture
+from simulst.models.mocha.config import Architecture
 from simulst.typed_toml import check_fields
 
 _RANGES = {

@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from simulst.errors import SimulstError
-from simulst.outputs.files import write_whole
+from simulst.files import write_whole
 
 FORMAT = 1
 

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from simulst.clock import to_seconds
 from simulst.errors import SimulstError
 from simulst.evaluation.plots import save
-from simulst.mocha.adapter import Mocha
-from simulst.mocha.config import Config
-from simulst.mocha.features import HOP
-from simulst.mocha.pieces import Pieces
-from simulst.outputs.files import write_whole
+from simulst.files import write_whole
+from simulst.models.mocha.adapter import Mocha
+from simulst.models.mocha.config import Config
+from simulst.models.mocha.features import HOP
+from simulst.models.mocha.pieces import Pieces
+from simulst.samples import to_seconds
 from simulst.training import plots, validation
 from simulst.training.batches import Batch, batches
 from simulst.training.corpus import Corpus

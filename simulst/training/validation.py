@@ -4,11 +4,11 @@ import numpy as np
 import sacrebleu
 import torch
 
-from simulst.mocha.adapter import Mocha
-from simulst.mocha.features import Mels
-from simulst.mocha.pieces import END
-from simulst.mocha.policy import TRAILING_SILENCE_S
-from simulst.mocha.search import Emission, Search
+from simulst.models.mocha.adapter import Mocha
+from simulst.models.mocha.features import Mels
+from simulst.models.mocha.pieces import END
+from simulst.models.mocha.policy import TRAILING_SILENCE_S
+from simulst.models.mocha.search import Emission, Search
 from simulst.streaming.text import to_text
 from simulst.training.augment import LONGEST_PAUSE_S, silence
 from simulst.training.corpus import Corpus

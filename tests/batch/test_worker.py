@@ -12,8 +12,8 @@ from simulst import Settings
 from simulst.batch import worker
 from simulst.batch.jobs import Job
 from simulst.batch.worker import Worker
-from simulst.models.speech_llm import SpeechLLMDecoder
-from simulst.streaming.step import Step
+from simulst.models.speech_llm.adapter import SpeechLLMDecoder
+from simulst.streaming.request import Step
 from simulst.task import Task
 from tests.support.loaders import tuned
 from tests.support.sounds import decoded, run, silence, speech

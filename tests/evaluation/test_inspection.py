@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from simulst import Settings, SimulstError
-from simulst.clock import to_seconds
 from simulst.evaluation.inspection import step_at
+from simulst.samples import to_seconds
 from simulst.task import Task
 from tests.support.sounds import silence, speech
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from simulst.mocha.alignment import chunk_weights, first_alignment, look_back_weights, next_alignment
+from simulst.models.mocha.alignment import chunk_weights, first_alignment, look_back_weights, next_alignment
 
 FRAMES, TOKENS = 2000, 3
 

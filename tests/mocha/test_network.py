@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from simulst import Settings
-from simulst.mocha.config import Architecture
-from simulst.mocha.features import LogMel
-from simulst.mocha.network import Network
-from simulst.mocha.pieces import END, Pieces
-from simulst.mocha.policy import MochaPolicy
-from simulst.mocha.search import Search
-from simulst.streaming.chunked import ChunkedStream
+from simulst.models.mocha.config import Architecture
+from simulst.models.mocha.features import LogMel
+from simulst.models.mocha.network import Network
+from simulst.models.mocha.pieces import END, Pieces
+from simulst.models.mocha.policy import MochaPolicy
+from simulst.models.mocha.search import Search
+from simulst.streaming.stream import ChunkedStream
 from tests.support.sounds import noise, run, speech, text_of, timeline
 
 PIECES = Pieces.learn(["ab ba abba baba", "b a aa bb"], 16)

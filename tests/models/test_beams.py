@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from simulst.models.beams import decode_with_beams
-from simulst.models.drafting import Answer
+from simulst.decoding.beam_search import decode_with_beams
+from simulst.decoding.greedy import Answer
 
 STOP = 0
 # The chances of tokens 0 to 3 after each text. The likeliest first token leads nowhere.

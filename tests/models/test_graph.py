@@ -8,8 +8,7 @@ import pytest
 import torch
 
 from simulst import Settings, load_model
-from simulst.models import chat_layers
-from simulst.streaming.step import Step
+from simulst.streaming.request import Step
 from simulst.task import Task
 from tests.support.sounds import ROOT, speech
 
@@ -27,8 +26,8 @@ def test_a_pass_compiles_as_one_graph_that_serves_later_steps(tiny, family, monk
         return graph
 
     torch.compiler.reset()
-    compiled = torch.compile(chat_layers.decoder_pass, backend=keep, fullgraph=True, dynamic=True)
-    monkeypatch.setattr(chat_layers, "decoder_pass", compiled)
+    compiled = torch.compile(decoder.decoder_pass, backend=keep, fullgraph=True, dynamic=True)
+    monkeypatch.setattr(decoder, "decoder_pass", compiled)
     for step, eager in zip(steps, expected, strict=True):
         (graphed,) = decoder.decode([step])
         assert graphed.tokens == eager.tokens

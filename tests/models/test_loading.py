@@ -6,9 +6,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from simulst import SimulstError, load_model
-from simulst.models import families, hardware, loading
-from simulst.models.chat_layers import PACKED_ATTENTION
+from simulst.models import family, hardware, loading
 from simulst.models.hardware import Hardware
+from simulst.models.speech_llm.decoder import PACKED_ATTENTION
 from simulst.task import Task
 from tests.support.loaders import tuned, untuned
 
@@ -113,21 +113,21 @@ def test_the_first_model_that_can_and_fits_is_chosen(device, gigabytes, source, 
 
 
 def test_too_little_memory_is_said_before_any_download(monkeypatch):
-    monkeypatch.setattr(loading.store, "fetch", lambda card: pytest.fail("downloaded"))
+    monkeypatch.setattr(loading.download, "fetch", lambda card: pytest.fail("downloaded"))
     with pytest.raises(SimulstError, match=r"phi4 needs 10\.0 GB and cpu has 4\.0 GB free"):
         loading.choose(Task.of("en", "de"), machine("cpu", 4))
     with pytest.raises(SimulstError, match="Too little memory: qwen3-omni needs"):
-        loading.load(loading.store.identify("qwen3-omni"), machine("cpu", 16))
+        loading.load(loading.download.identify("qwen3-omni"), machine("cpu", 16))
 
 
 def test_a_large_model_on_a_cpu_is_announced_before_it_downloads(monkeypatch, caplog):
     def stop(*_):
         raise SimulstError("stop")
 
-    monkeypatch.setattr(loading.store, "_download", stop)
-    monkeypatch.setattr(loading.store, "_cached", lambda *_: None)
+    monkeypatch.setattr(loading.download, "_download", stop)
+    monkeypatch.setattr(loading.download, "_cached", lambda *_: None)
     with caplog.at_level("INFO"), pytest.raises(SimulstError, match="stop"):
-        loading.load(loading.store.identify("phi4"), machine("cpu", 16))
+        loading.load(loading.download.identify("phi4"), machine("cpu", 16))
     assert "slower than speech" in caplog.text
     assert "(11 GB)" in caplog.text
 
@@ -154,7 +154,7 @@ def test_an_absent_device_is_refused(device):
 
 def test_only_whisper_takes_int8_by_default():
     processor = Hardware(torch.device("cpu"), ("int8", "float32", "bfloat16"), 64e9)
-    assert [processor.precision_for(1e9, family) for family in families.FAMILIES] == [
+    assert [processor.precision_for(1e9, family) for family in family.FAMILIES] == [
         "float32",
         "float32",
         "int8",

@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from simulst.models import packing
+from simulst.decoding import cpu_linear
 from tests.support.sounds import ROOT
 
 pytestmark = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs AVX2")
@@ -16,7 +16,7 @@ def check_int8_against_float32():
     linear = torch.nn.Linear(256, 64).requires_grad_(False)
     linear.weight[0] = 0.1  # with the row of ones, the largest sums there can be
     rows = [torch.randn(5, 256) * torch.logspace(-2, 2, 5)[:, None], torch.ones(1, 256), torch.zeros(1, 256)]
-    inputs, fast = torch.cat(rows), packing.Int8Linear(linear)
+    inputs, fast = torch.cat(rows), cpu_linear.Int8Linear(linear)
     errors = (fast(inputs) - linear(inputs)).norm(dim=1) / linear(inputs).norm(dim=1)
     assert errors.max() < 0.025
     assert torch.equal(fast(inputs[2:3]), fast(inputs)[2:3])
@@ -32,13 +32,13 @@ def test_so_it_is_without_vnni():
     subprocess.run(command, check=True, cwd=ROOT, env=os.environ | {"FBGEMM_ENABLE_INSTRUCTIONS": "AVX2"})
 
 
-@pytest.mark.skipif(not packing.has_bfloat16(), reason="needs bfloat16 instructions")
+@pytest.mark.skipif(not cpu_linear.has_bfloat16(), reason="needs bfloat16 instructions")
 @pytest.mark.parametrize("tokens", [1, 5, 40])
 def test_the_lean_copy_is_close_with_and_without_gelu(tokens):
     torch.manual_seed(0)
     linear, inputs = torch.nn.Linear(256, 67).requires_grad_(False), torch.randn(tokens, 256)
     expected = linear(inputs)
-    lean, inputs = packing.LeanLinear(linear.bfloat16()), inputs.bfloat16()
+    lean, inputs = cpu_linear.LeanLinear(linear.bfloat16()), inputs.bfloat16()
     torch.testing.assert_close(lean(inputs).float(), expected, atol=0.02, rtol=0)
-    activated = packing.with_gelu(lean, inputs).float()
+    activated = cpu_linear.with_gelu(lean, inputs).float()
     torch.testing.assert_close(activated, torch.nn.functional.gelu(expected), atol=0.02, rtol=0)

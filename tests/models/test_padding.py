@@ -3,9 +3,9 @@ import os
 import pytest
 import torch
 
-from simulst.models import whisper_padding
-from simulst.models.whisper_memory import Memory
-from simulst.models.whisper_padding import fold_padding, stand_in
+from simulst.models.whisper import padding
+from simulst.models.whisper.encoder_cache import Memory
+from simulst.models.whisper.padding import fold_padding, stand_in
 from tests.support.loaders import untuned
 
 
@@ -28,7 +28,7 @@ def model(tiny, tmp_path, monkeypatch):
 
 def test_the_next_start_reads_what_the_first_computed(model, monkeypatch):
     computed = stand_in(model.network, model.mels)
-    monkeypatch.setattr(whisper_padding, "fold_padding", None)
+    monkeypatch.setattr(padding, "fold_padding", None)
     torch.testing.assert_close(stand_in(model.network, model.mels), computed, atol=0, rtol=0)
 
 

@@ -14,10 +14,10 @@ from tokenizers import Tokenizer
 from transformers import Qwen2Tokenizer
 
 from simulst import Settings
-from simulst.models import phi4, qwen3_omni
-from simulst.models.catalogue import CATALOGUE
-from simulst.models.checkpoint import find_mismatch
-from simulst.models.families import PHI4, QWEN3_OMNI
+from simulst.models.family import PHI4, QWEN3_OMNI
+from simulst.models.registry import CATALOGUE
+from simulst.models.speech_llm import phi4, qwen3_omni
+from simulst.models.weights import find_mismatch
 from simulst.task import Task
 from tests.support.loaders import plain, tuned
 from tests.support.sounds import ROOT, decoded, run, text_of, timeline

@@ -9,10 +9,10 @@ import torch
 from transformers import Phi4MultimodalFeatureExtractor, WhisperFeatureExtractor
 
 from simulst import Settings, SimulstError, Term
-from simulst.models.chat_layers import ChatContinuation
-from simulst.models.speech_llm import MAX_PROMPT_TOKENS
-from simulst.models.static_cache import Feed
-from simulst.streaming.step import Step
+from simulst.decoding.kv_cache import Feed
+from simulst.models.speech_llm.adapter import MAX_PROMPT_TOKENS
+from simulst.models.speech_llm.decoder import ChatContinuation
+from simulst.streaming.request import Step
 from simulst.task import Task
 from tests.support.loaders import plain, tuned
 from tests.support.sounds import ROOT, noise, run, speech, text_of, timeline

@@ -9,8 +9,8 @@ import huggingface_hub
 import pytest
 
 from simulst import SimulstError
-from simulst.models import store
-from simulst.models.catalogue import CATALOGUE
+from simulst.models import download
+from simulst.models.registry import CATALOGUE
 
 
 @pytest.fixture
@@ -41,10 +41,10 @@ def hub(tiny, tmp_path, monkeypatch):
 
 
 def test_only_needed_files_are_fetched_at_the_pinned_revision(hub):
-    card = store.identify("Qwen/Qwen3-Omni-30B-A3B-Instruct")
-    assert not store.is_downloaded(card)
-    store.fetch(card)
-    assert store.is_downloaded(card)
+    card = download.identify("Qwen/Qwen3-Omni-30B-A3B-Instruct")
+    assert not download.is_downloaded(card)
+    download.fetch(card)
+    assert download.is_downloaded(card)
     assert [name for name, _ in hub if name.endswith(".safetensors")] == [
         "model-00001-of-00003.safetensors",
         "model-00002-of-00003.safetensors",
@@ -54,16 +54,16 @@ def test_only_needed_files_are_fetched_at_the_pinned_revision(hub):
 
 @pytest.mark.parametrize("name", ["whisper-small", "whisper-medium", "someone/tuned-whisper"])
 def test_a_cached_model_needs_no_network(hub, monkeypatch, name):
-    folder = store.fetch(store.identify(name))
+    folder = download.fetch(download.identify(name))
     monkeypatch.setattr(huggingface_hub, "model_info", lambda *_, **__: pytest.fail("asked the hub"))
-    assert store.fetch(store.identify(name)) == folder
+    assert download.fetch(download.identify(name)) == folder
 
 
 def test_an_interrupted_download_is_completed(hub):
     card = CATALOGUE["whisper-small"]
-    (store.fetch(card) / "model.safetensors").unlink()
-    assert not store.is_downloaded(card)
-    assert (store.fetch(card) / "model.safetensors").is_file()
+    (download.fetch(card) / "model.safetensors").unlink()
+    assert not download.is_downloaded(card)
+    assert (download.fetch(card) / "model.safetensors").is_file()
 
 
 @pytest.mark.parametrize(
@@ -77,13 +77,13 @@ def test_a_failed_download_is_one_line(hub, monkeypatch, error):
     with pytest.raises(
         SimulstError, match=r"^Could not download openai/whisper-small: (No space|Timed out)[^\n]*$"
     ):
-        store.fetch(CATALOGUE["whisper-small"])
+        download.fetch(CATALOGUE["whisper-small"])
 
 
 @pytest.mark.parametrize("name", ["whisper-huge", "./absent", "a/b/c", "bad name/x"])
 def test_an_unknown_name_is_refused(name):
     with pytest.raises(SimulstError, match="simulst models"):
-        store.identify(name)
+        download.identify(name)
 
 
 @pytest.mark.parametrize(
@@ -97,5 +97,5 @@ def test_an_unknown_name_is_refused(name):
 )
 def test_a_whisper_folder_has_the_languages_of_its_kind(tmp_path, config, like):
     (tmp_path / "config.json").write_text(f'{{"model_type": "whisper", {config}}}')
-    card = store.identify(str(tmp_path))
+    card = download.identify(str(tmp_path))
     assert card == replace(card, spoken=CATALOGUE[like].spoken, written=CATALOGUE[like].written)

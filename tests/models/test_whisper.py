@@ -9,11 +9,11 @@ import torch
 from transformers import WhisperFeatureExtractor
 
 from simulst import Settings, SimulstError
-from simulst.models.static_cache import Feed
-from simulst.models.whisper_features import Spectrogram
-from simulst.models.whisper_layers import WhisperContinuation, encode
-from simulst.models.whisper_memory import Memory
-from simulst.streaming.step import Step
+from simulst.decoding.kv_cache import Feed
+from simulst.models.whisper.encoder_cache import Memory
+from simulst.models.whisper.features import Spectrogram
+from simulst.models.whisper.layers import WhisperContinuation, encode
+from simulst.streaming.request import Step
 from simulst.task import Task
 from tests.support.loaders import plain, tuned
 from tests.support.sounds import decoded, noise, run, silence, speech, text_of, tone

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from simulst.streaming.cut import earliest_cut, gap_between, quietest
+from simulst.streaming.attention.cut import earliest_cut, gap_between, quietest
 from tests.support.sounds import noise, silence
 
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from simulst.streaming import history, rules
-from simulst.streaming.alignment import Alignment, peak_frames, z_scored_frames
+from simulst.streaming.attention import history, rules
+from simulst.streaming.attention.alignment import Alignment, peak_frames, z_scored_frames
 
 
 def aligned(text, kept=0, ended=False, positions=None):

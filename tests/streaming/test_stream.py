@@ -235,7 +235,7 @@ def test_stereo_and_pushing_after_the_end_are_refused():
 
 def test_computing_delay_includes_the_backlog(monkeypatch):
     decoder = ScriptedDecoder(numbered(4)[0])
-    monkeypatch.setattr("simulst.streaming.chunked.perf_counter", lambda: 1.5 * len(decoder.steps))
+    monkeypatch.setattr("simulst.streaming.stream.perf_counter", lambda: 1.5 * len(decoder.steps))
     commits = open_stream(decoder).push(bursts(24)[: 6 * 16000])
     assert commits[-1].audio_time == 6
     assert [commit.compute_delay for commit in commits] == [1 + commit.audio_time / 2 for commit in commits]

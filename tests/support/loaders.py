@@ -3,13 +3,13 @@
 from functools import cache
 
 from simulst import Model, load_model
-from simulst.models import loading, store
+from simulst.models import download, loading
 from simulst.models.hardware import Hardware
-from simulst.models.plain import PlainTwin
+from simulst.models.reference import PlainTwin
 
 
 def untuned(folder):
-    return loading.load_untuned(store.identify(str(folder)), Hardware.find("cpu", "float32"))
+    return loading.load_untuned(download.identify(str(folder)), Hardware.find("cpu", "float32"))
 
 
 @cache
@@ -19,4 +19,4 @@ def tuned(folder):
 
 @cache
 def plain(folder):
-    return Model(store.identify(str(folder)), PlainTwin(untuned(folder)))
+    return Model(download.identify(str(folder)), PlainTwin(untuned(folder)))

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from simulst import Settings
-from simulst.streaming.chunked import ChunkedStream
-from simulst.streaming.step import Hypothesis
-from simulst.streaming.window import Window
+from simulst.streaming.attention.policy import Window
+from simulst.streaming.request import Hypothesis
+from simulst.streaming.stream import ChunkedStream
 
 FRAME, BURST_FRAMES = 1280, 4
 _FLOOR, _RUNG = 0.2, 0.001

@@ -8,7 +8,7 @@ import soundfile
 import torch
 
 from simulst.evaluation.manifest import read_manifest
-from simulst.mocha.pieces import END, Pieces
+from simulst.models.mocha.pieces import END, Pieces
 from simulst.training import ctc
 from simulst.training.batches import Batch
 from simulst.training.objective import Objective

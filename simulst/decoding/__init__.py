@@ -1,0 +1,1 @@
+"""Decoding over a KV cache, for any family of models."""

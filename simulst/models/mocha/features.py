@@ -1,0 +1,34 @@
+"""Log-mel frames that depend on no later audio."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from simulst.samples import SAMPLE_RATE, Samples
+
+HOP, WINDOW, _FFT = 160, 400, 512
+SILENCE = -25.0
+"""The log-energy of every band when all samples are zero."""
+
+Mels = NDArray[np.float32]
+"""[frames, bands]"""
+
+
+class LogMel:
+    """Frame i ends at sample HOP * (i + 1), however the audio is divided."""
+
+    def __init__(self, bands: int) -> None:
+        mel = np.log1p(np.fft.rfftfreq(_FFT, 1 / SAMPLE_RATE) / 700)
+        centres, spacing = np.linspace(mel[1], mel[-1], bands + 2, retstep=True)
+        self._bank = np.maximum(0, 1 - np.abs(mel[:, None] - centres[1:-1]) / spacing).astype(np.float32)
+        self._taper = np.hanning(WINDOW).astype(np.float32)
+        self._held = np.zeros(WINDOW - HOP, np.float32)
+
+    def push(self, samples: Samples) -> Mels:
+        audio = np.concatenate([self._held, samples])
+        count = (len(audio) - WINDOW) // HOP + 1
+        self._held = audio[count * HOP :]
+        windows = sliding_window_view(audio, WINDOW)[::HOP] if count else np.zeros((0, WINDOW), np.float32)
+        power = np.abs(np.fft.rfft(windows * self._taper, _FFT)) ** 2
+        # Not a matrix product, whose threads would compete with torch's.
+        return np.log(np.einsum("tf,fb->tb", power, self._bank) + np.float32(np.exp(SILENCE)))

@@ -1,0 +1,122 @@
+"""MoChA in a stream: features, encoder and search over one passage, and its sentences as timed words."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from simulst.models.mocha.features import HOP, LogMel
+from simulst.models.mocha.network import Network
+from simulst.models.mocha.pieces import END, Pieces
+from simulst.models.mocha.search import Search
+from simulst.samples import Samples, to_samples
+from simulst.settings import Settings
+from simulst.streaming.attention import guards, rules
+from simulst.streaming.attention.alignment import Alignment
+from simulst.streaming.gate import Passage
+from simulst.streaming.request import Work
+from simulst.streaming.transcript import Transcript
+
+TRAILING_SILENCE_S = 0.7
+"""Follows every passage, in training too: the last words of a translation come after the speech."""
+_LAG = to_samples(0.4)  # the head stops about this long after a word begins
+_LONGEST_SENTENCE = 256  # tokens
+
+
+class _Hearing:
+    """The encoder's side of one passage."""
+
+    def __init__(self, network: Network, start: int) -> None:
+        self.start = self.end = start
+        self.search = Search(network)
+        self._network, self._extractor = network, LogMel(network.shape.mels)
+        self._spare_mels = np.zeros((0, network.shape.mels), np.float32)
+        self._state: list[Any] | None = None
+
+    def extend(self, samples: Samples) -> None:
+        mels = np.concatenate([self._spare_mels, self._extractor.push(samples)])
+        whole = len(mels) - len(mels) % self._network.shape.stack
+        self._spare_mels = mels[whole:]
+        if whole:
+            batch = torch.from_numpy(mels[None, :whole]).to(self._network.device)
+            frames, _, self._state = self._network.encoder(batch, self._state)
+            self.search.extend(frames)
+
+    def position(self, frame: int) -> int:
+        """Where in the passage a word was spoken whose head stopped at `frame`."""
+        return min(max(0, (frame + 1) * HOP * self._network.shape.stack - _LAG), self.end - self.start)
+
+
+@dataclass
+class _Sentence:
+    tokens: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    committed: int = 0
+
+    def aligned(self, pieces: Pieces) -> Alignment:
+        positions, shares = np.array(self.positions, np.int64), np.ones(len(self.tokens), np.float32)
+        return Alignment(
+            tuple(self.tokens), pieces.spell(self.tokens), positions, shares, self.committed, False
+        )
+
+
+class MochaPolicy:
+    """The encoder runs on through a passage. The decoder starts afresh after each sentence."""
+
+    def __init__(self, network: Network, pieces: Pieces, settings: Settings) -> None:
+        assert settings.max_window_s is not None
+        self._network, self._pieces, self._longest = network, pieces, to_samples(settings.max_window_s)
+        self.transcript = Transcript()
+        self.model_calls = 0
+        self._hearing: _Hearing | None = None
+        self._sentence = _Sentence()
+
+    @property
+    def draft(self) -> str:
+        committed = self._sentence.committed
+        return self.transcript.joined(
+            self._sentence.aligned(self._pieces).text(committed), opens=not committed
+        )
+
+    @property
+    def is_idle(self) -> bool:
+        return self._hearing is None
+
+    def hear(self, passage: Passage) -> Work[None]:
+        yield from ()  # a step is too small to gain from batching, so none is handed out
+        if self._hearing or len(passage.samples):
+            self._advance(passage)
+
+    @torch.inference_mode()
+    def _advance(self, passage: Passage) -> None:
+        self.model_calls += 1
+        hearing = self._hearing or _Hearing(self._network, passage.start)
+        hearing.end += len(passage.samples)
+        # Soft attention has no head that moves on, so its passages are cut to size.
+        is_full = not self._network.shape.monotonic and hearing.end - hearing.start >= self._longest
+        closes = passage.closes or is_full
+        hearing.extend(np.pad(passage.samples, (0, to_samples(TRAILING_SILENCE_S) * closes)))
+        for token, frame in hearing.search.emissions(closes):
+            if token != END:
+                self._sentence.tokens.append(token)
+                self._sentence.positions.append(hearing.position(frame))
+            self._commit(hearing, ended=token == END)
+        if closes:
+            self._commit(hearing, ended=True)
+        self._hearing = None if closes else hearing
+
+    def _commit(self, hearing: _Hearing, ended: bool) -> None:
+        sentence = self._sentence
+        if not sentence.tokens:
+            return
+        span = sentence.positions[-1] - sentence.positions[0]
+        alignment = guards.without_loop(sentence.aligned(self._pieces), hearing.end - hearing.start)
+        cut_short = alignment.ended or span > self._longest or len(sentence.tokens) == _LONGEST_SENTENCE
+        is_whole = ended or cut_short or self._pieces.ends_word(sentence.tokens[-1])
+        sentence.committed = rules.whole_words(replace(alignment, ended=is_whole), len(alignment.tokens))
+        self.transcript.add(alignment, sentence.committed, hearing.start, hearing.end)
+        if cut_short:
+            hearing.search.abandon_sentence()
+        if cut_short or ended:
+            self._sentence = _Sentence()

@@ -1,0 +1,1 @@
+"""The SpeechLLMs: chat models that read audio tokens by self-attention."""

@@ -1,0 +1,113 @@
+"""Qwen3-Omni's thinker, without its vision tower, talker and vocoder."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import (
+    Qwen2Tokenizer,
+    Qwen3OmniMoeThinkerConfig,
+    Qwen3OmniMoeThinkerForConditionalGeneration,
+    WhisperFeatureExtractor,
+)
+
+from simulst.decoding.tokenizer import Vocabulary
+from simulst.models.family import QWEN3_OMNI
+from simulst.models.speech_llm.adapter import Embedded, Features, Prompt, SpeechLLM
+from simulst.models.stock import empty_network, own_weights
+from simulst.models.weights import Slot, fill
+from simulst.samples import SAMPLE_RATE, Samples
+from simulst.task import Task
+
+Thinker = Qwen3OmniMoeThinkerForConditionalGeneration
+
+_MELS_PER_SECOND = 100
+_FUSED_EXPERTS = re.compile(r"(.*\.experts)\.(gate_up|down)_proj")
+
+
+class Qwen3Omni(SpeechLLM):
+    frames_per_second = 13
+    audio_marker = "<|audio_pad|>"
+    stop_markers = ("<|im_end|>", "<|endoftext|>")
+
+    def __init__(self, network: Any, vocabulary: Vocabulary) -> None:
+        super().__init__(network, vocabulary)
+        self._extractor = WhisperFeatureExtractor(feature_size=network.config.audio_config.num_mel_bins)
+
+    def instruction(self, task: Task) -> str:
+        if task.transcribes:
+            return f"Transcribe the {task.target.name} audio into text."
+        source = f"{task.source.name} " if task.source else ""
+        return f"Listen to the provided {source}speech and produce a translation in {task.target.name} text."
+
+    def chat(self, instruction: str, system_prompt: str | None) -> Prompt:
+        control, encode = self.vocabulary.control, self.vocabulary.encode
+        start, end = control("<|im_start|>"), [control("<|im_end|>"), *encode("\n")]
+        system = [start, *encode(f"system\n{system_prompt}"), *end] if system_prompt else []
+        return Prompt(
+            [*system, start, *encode("user\n"), control("<|audio_start|>")],
+            [control("<|audio_end|>"), *encode(instruction), *end, start, *encode("assistant\n")],
+        )
+
+    def features(self, audio: Samples) -> Features:
+        # Left to its defaults, the extractor pads or cuts everything to 30 s.
+        batch = self._extractor(
+            audio, sampling_rate=SAMPLE_RATE, padding="longest", truncation=False, return_tensors="pt"
+        )
+        return _as_features(batch["input_features"].to(self.network.device))
+
+    def embed(self, features: Features, earlier: Embedded | None = None) -> torch.Tensor:
+        """The encoder's blocks do not see each other, so one with unchanged features is not run again."""
+        mels, block = features["input_features"], self.network.config.audio_config.n_window_infer
+        start, parts = 0, []
+        if earlier:
+            before = earlier.features["input_features"]
+            # Less than a second, encoded alone, would be padded otherwise.
+            last = min(mels.shape[2] - _MELS_PER_SECOND, before.shape[2]) - block
+            while start <= last and torch.equal(
+                *(each[..., start : start + block] for each in (mels, before))
+            ):
+                start += block
+            parts.append(earlier.tokens[: start // _MELS_PER_SECOND * self.frames_per_second])
+        parts.append(self.network.get_audio_features(**_as_features(mels[..., start:])).last_hidden_state)
+        return torch.cat(parts)
+
+    def frame_starts(self, samples: int) -> NDArray[np.int64]:
+        # The convolutions restart every second, so each 13th token spans 40 ms instead of 80.
+        mel_frames = np.arange(samples // 160)
+        return 160 * mel_frames[mel_frames % _MELS_PER_SECOND % 8 == 0]
+
+
+def _as_features(mels: torch.Tensor) -> Features:
+    return {"input_features": mels, "feature_attention_mask": torch.ones_like(mels[:, 0], dtype=torch.long)}
+
+
+def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Qwen3Omni:
+    network = build(json.loads((folder / "config.json").read_bytes()), device, dtype)
+    fill(list(slots(network)), weights, QWEN3_OMNI.unused_weights)
+    tokenizer = Qwen2Tokenizer.from_pretrained(folder, local_files_only=True)
+    return Qwen3Omni(network, Vocabulary(tokenizer.backend_tokenizer))
+
+
+def build(published: dict[str, Any], device: torch.device, dtype: torch.dtype) -> Thinker:
+    network = empty_network(Thinker, Qwen3OmniMoeThinkerConfig(**published["thinker_config"]), device, dtype)
+    del network.model.visual
+    return network
+
+
+def slots(network: torch.nn.Module) -> Iterator[Slot]:
+    """Experts are published one by one, and fused in memory with the gate's rows first."""
+    for native, weight in own_weights(network).items():
+        name = "thinker." + native.removeprefix("model.").replace("language_model.", "model.")
+        if fused := _FUSED_EXPERTS.fullmatch(name):
+            kinds = fused[2].split("_")
+            for number, expert in enumerate(weight):
+                for kind, part in zip(kinds, expert.chunk(len(kinds)), strict=True):
+                    yield Slot.of(part, f"{fused[1]}.{number}.{kind}_proj.weight")
+        else:
+            yield Slot.of(weight, name)

@@ -1,0 +1,131 @@
+"""Whisper's weights, with the projections that read the same input side by side.
+
+transformers has such a class too, but importing it takes longer than loading whisper-small.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import torch
+from torch import nn
+
+from simulst.models.weights import Slot
+
+_FUSED = re.compile(r"(.*\.)(qkv|kv)_proj\.(weight|bias)")
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Under the names and with the defaults of config.json."""
+
+    d_model: int = 384
+    encoder_layers: int = 4
+    decoder_layers: int = 4
+    encoder_attention_heads: int = 6
+    decoder_attention_heads: int = 6
+    encoder_ffn_dim: int = 1536
+    decoder_ffn_dim: int = 1536
+    num_mel_bins: int = 80
+    vocab_size: int = 51865
+    max_source_positions: int = 1500
+    max_target_positions: int = 448
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "Sizes":
+        return cls(**{field.name: config.get(field.name, field.default) for field in fields(cls)})
+
+
+class _Linear(nn.Linear):
+    """Left empty, since a checkpoint fills it."""
+
+    def reset_parameters(self) -> None:
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)  # keys have none
+
+
+class _Table(nn.Embedding):
+    def reset_parameters(self) -> None:
+        pass
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int, **place: Any) -> None:
+        super().__init__()
+        self.head_shape = (heads, width // heads)
+        self.qkv_proj = _Linear(width, 3 * width, **place)
+        self.out_proj = _Linear(width, width, **place)
+
+
+class CrossAttention(nn.Module):
+    def __init__(self, width: int, heads: int, **place: Any) -> None:
+        super().__init__()
+        self.head_shape = (heads, width // heads)
+        self.q_proj = _Linear(width, width, **place)
+        self.kv_proj = _Linear(width, 2 * width, **place)
+        self.out_proj = _Linear(width, width, **place)
+
+
+class Layer(nn.Module):
+    def __init__(self, width: int, heads: int, hidden: int, **place: Any) -> None:
+        super().__init__()
+        self.self_attn_layer_norm = nn.LayerNorm(width, **place)
+        self.self_attn = SelfAttention(width, heads, **place)
+        self.final_layer_norm = nn.LayerNorm(width, **place)
+        self.fc1, self.fc2 = _Linear(width, hidden, **place), _Linear(hidden, width, **place)
+
+
+class DecoderLayer(Layer):
+    def __init__(self, width: int, heads: int, hidden: int, **place: Any) -> None:
+        super().__init__(width, heads, hidden, **place)
+        self.encoder_attn_layer_norm = nn.LayerNorm(width, **place)
+        self.encoder_attn = CrossAttention(width, heads, **place)
+
+
+class Encoder(nn.Module):
+    def __init__(self, sizes: Sizes, **place: Any) -> None:
+        super().__init__()
+        width, shape = sizes.d_model, (sizes.encoder_attention_heads, sizes.encoder_ffn_dim)
+        self.conv1 = nn.Conv1d(sizes.num_mel_bins, width, 3, padding=1, **place)
+        self.conv2 = nn.Conv1d(width, width, 3, stride=2, padding=1, **place)
+        self.embed_positions = _Table(sizes.max_source_positions, width, **place)
+        self.layers: Any = nn.ModuleList(Layer(width, *shape, **place) for _ in range(sizes.encoder_layers))
+        self.layer_norm = nn.LayerNorm(width, **place)
+
+
+class Decoder(nn.Module):
+    def __init__(self, sizes: Sizes, **place: Any) -> None:
+        super().__init__()
+        width, shape = sizes.d_model, (sizes.decoder_attention_heads, sizes.decoder_ffn_dim)
+        self.embed_tokens = _Table(sizes.vocab_size, width, **place)
+        self.embed_positions = _Table(sizes.max_target_positions, width, **place)
+        self.layers: Any = nn.ModuleList(
+            DecoderLayer(width, *shape, **place) for _ in range(sizes.decoder_layers)
+        )
+        self.layer_norm = nn.LayerNorm(width, **place)
+        self.head = _Linear(width, sizes.vocab_size, bias=False, **place)
+        self.head.weight = self.embed_tokens.weight
+
+
+class Network(nn.Module):
+    def __init__(self, sizes: Sizes, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.sizes, self.device, self.dtype = sizes, device, dtype
+        self.encoder = Encoder(sizes, device=device, dtype=dtype)
+        self.decoder = Decoder(sizes, device=device, dtype=dtype)
+        self.requires_grad_(False)
+
+    def published(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """Each weight, or part of a fused one, under its name in a checkpoint."""
+        for name, weight in self.named_parameters("model"):
+            if fused := _FUSED.fullmatch(name):
+                module, letters, kind = fused.groups()
+                for letter, part in zip(letters, weight.chunk(len(letters)), strict=True):
+                    if (letter, kind) != ("k", "bias"):
+                        yield f"{module}{letter}_proj.{kind}", part
+            else:
+                yield name, weight
+
+    def slots(self) -> list[Slot]:
+        return [Slot.of(weight, name) for name, weight in self.published()]

@@ -1,0 +1,1 @@
+"""The attention policy: DOA on self-attention, StreamAtt on cross-attention."""
