@@ -1,4 +1,4 @@
-"""Hold the tuned path against the plain transformers recipe in float32, on the same talks.
+"""Hold the runner against the plain transformers recipe in float32, on the same talks.
 
 Whisper's stand-in padding and 16- or 8-bit weights are lossy; this measures what they cost and gain.
 """
@@ -13,7 +13,7 @@ from simulst.evaluation.manifest import read_manifest
 from simulst.evaluation.talks import group_into_talks
 from simulst.models import download, loading
 from simulst.models.hardware import Hardware
-from simulst.models.reference import PlainTwin
+from simulst.models.reference import reference_runner
 from simulst.task import Task
 
 
@@ -21,7 +21,7 @@ def load(name: str, path: str) -> Model:
     if path != "plain":
         return load_model(name, dtype=path)
     card = download.identify(name)
-    return Model(card, PlainTwin(loading.load_untuned(card, Hardware.find(precision="float32"))))
+    return Model(card, reference_runner(*loading.read(card, Hardware.find(precision="float32"))))
 
 
 def main() -> None:

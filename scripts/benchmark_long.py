@@ -11,7 +11,6 @@ from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from statistics import fmean, median
-from time import perf_counter
 
 import jiwer
 import psutil
@@ -71,12 +70,11 @@ def main() -> None:
             replace(segment, offset_s=segment.offset_s + stream.audio_time) for segment in talk.segments
         ]
         for block in read_audio(talk.audio):
-            began_s, calls = perf_counter(), stream.policy.model_calls
-            words += [word for commit in stream.push(block) for word in commit.words]
-            if stream.policy.model_calls > calls:
-                steps.append(
-                    (stream.audio_time, perf_counter() - began_s, psutil.Process().memory_info().rss)
-                )
+            stream.buffer(block)
+            update = stream.run(stream.advance())
+            words += [word for commit in update.commits for word in commit.words]
+            if update.model_time_s is not None:
+                steps.append((stream.audio_time, update.model_time_s, psutil.Process().memory_info().rss))
     words += [word for commit in stream.finish() for word in commit.words]
 
     reference, output = " ".join(segment.target for segment in segments), "".join(word.text for word in words)

@@ -25,12 +25,20 @@ __all__ = [
     "read_audio",
 ]
 
-# Lightest first, and imported on first use, so that `simulst --help` does not wait for torch.
-_MODULES = ("samples", "errors", "settings", "task", "streaming.commit", "audio.recording", "api")
+# Imported on first use, so that `simulst --help` does not wait for torch, nor a model for audio libraries.
+_HOMES = {
+    "samples": ("SAMPLE_RATE",),
+    "errors": ("SimulstError",),
+    "settings": ("Settings",),
+    "task": ("Term",),
+    "streaming.commit": ("Commit", "Stream", "Word"),
+    "audio.recording": ("read_audio",),
+    "api": ("Model", "load_model"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'simulst' has no attribute {name!r}")
-    modules = (import_module(f"simulst.{module}") for module in _MODULES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"simulst.{module}"), name)
+    raise AttributeError(f"module 'simulst' has no attribute {name!r}")

@@ -7,13 +7,13 @@ from os import PathLike, fspath
 import numpy as np
 
 from simulst.audio.voice import SileroDetector
-from simulst.models import download, loading
-from simulst.models.adapter import Adapter
+from simulst.models import download, loading, registry
+from simulst.models.adapter import ModelRunner
+from simulst.models.family import Card
 from simulst.models.hardware import Hardware
 from simulst.models.precision import parse_precision
-from simulst.models.registry import Card
 from simulst.samples import SAMPLE_RATE
-from simulst.settings import Settings
+from simulst.settings import ResolvedSettings, Settings
 from simulst.streaming.commit import Stream
 from simulst.streaming.stream import ChunkedStream
 from simulst.task import Task, Term
@@ -24,7 +24,7 @@ class Model:
     """Weights in memory. One model serves any number of streams."""
 
     card: Card
-    adapter: Adapter
+    runner: ModelRunner
 
     def stream(
         self,
@@ -45,10 +45,17 @@ class Model:
         stream.finish()
 
     def open(self, task: Task, settings: Settings) -> ChunkedStream:
-        self.card.require(task)
-        settings = self.card.family.complete(settings)
-        detector = SileroDetector() if settings.voice_gate else None
-        return ChunkedStream(self.adapter.policy(task, settings), settings, detector)
+        resolved = self._resolve(task, settings)
+        detector = SileroDetector() if resolved.voice_gate else None
+        return ChunkedStream(self.runner.policy(task, resolved), resolved, task.target.tag, detector)
+
+    def reserve(self, task: Task, settings: Settings, streams: int | None = None) -> int:
+        """Prepare to batch `streams` such streams, or as many as suit the device. Returns how many."""
+        return self.runner.reserve(task, self._resolve(task, settings), streams)
+
+    def _resolve(self, task: Task, settings: Settings) -> ResolvedSettings:
+        registry.require(self.card, task)
+        return self.card.family.resolve(settings)
 
 
 def load_model(
@@ -56,7 +63,10 @@ def load_model(
 ) -> Model:
     """Load a model by name, hub id or folder, downloading it if need be.
 
-    The defaults are the GPU if there is one, and the fastest sound precision for the device.
+    The defaults are the GPU if there is one, and the precision that suits the device.
     """
     card = download.identify(fspath(name))
-    return Model(card, loading.load(card, Hardware.find(device, parse_precision(dtype) if dtype else None)))
+    precision = parse_precision(dtype) if dtype else None
+    if precision:
+        card.family.require(precision)
+    return Model(card, loading.load(card, Hardware.find(device, precision)))

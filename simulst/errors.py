@@ -13,6 +13,10 @@ class OutOfMemory(SimulstError):
     """Less work at once may still succeed."""
 
 
+class DeviceError(SimulstError):
+    """The GPU or its driver failed."""
+
+
 class BrokenRecording(SimulstError):
     """A recording ended early. All of it that could be read has been delivered."""
 
@@ -35,6 +39,15 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise SimulstError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def require_known_format(place: object, found: int, newest: int) -> None:
+    if found > newest:
+        raise SimulstError(f"{place}: format {found} is newer than this simulst. Upgrade it.")
 
 
 def read_text(path: Path) -> str:

@@ -9,6 +9,7 @@ from simulst.errors import SimulstError
 
 # Models know these under the code of the wider language.
 _MODEL_CODES = {"cmn": "zh", "fil": "tl", "nb": "no", "zsm": "ms", "arb": "ar", "pes": "fa", "swh": "sw"}
+_TRADITIONAL_CHINESE = "Traditional Chinese"
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,11 @@ class Language:
     code: str
     name: str
     """In English, as prompts and messages use it."""
+
+    @property
+    def tag(self) -> str:
+        """The code, with the script if that is not the usual one."""
+        return "zh-Hant" if self.name == _TRADITIONAL_CHINESE else self.code
 
     @classmethod
     def parse(cls, text: str) -> "Language":
@@ -25,7 +31,7 @@ class Language:
             raise SimulstError(f"Unknown language {text!r}. Give a code or a name, such as de or German.")
         code = _MODEL_CODES.get(tag.language, tag.language)
         if code == "zh" and tag.maximize().script == "Hant":
-            return cls(code, "Traditional Chinese")
+            return cls(code, _TRADITIONAL_CHINESE)
         return cls(code, langcodes.Language.make(code).language_name())
 
 

@@ -62,7 +62,7 @@ class Settings:
     """Decoder layers whose attention gives the alignment. Empty, with `heads`: the model's choice."""
     heads: tuple[int, ...] = ()
     min_attention: float | None = None
-    """Last words that give the audio less of their attention than this are taken as invented."""
+    """Last words that give the audio less of their attention than this are taken as hallucinated."""
 
     history: Literal["punctuation", "fixed-words"] = "punctuation"
     history_words: int = 10
@@ -80,6 +80,9 @@ class Settings:
     prompt: str | None = None
     """Replaces a SpeechLLM's instruction; `{source}` and `{target}` become language names."""
     system_prompt: str | None = None
+
+    cuda_graphs: bool = True
+    """On a GPU, replay each pass as a CUDA graph. Only the speed depends on it."""
 
     def __post_init__(self) -> None:
         check_fields(self, _RANGES)
@@ -104,6 +107,25 @@ class Settings:
         # JSON's numbers, booleans, strings and lists are also TOML's.
         values = {key: value for key, value in asdict(self).items() if value is not None}
         return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items())
+
+
+@dataclass(frozen=True)
+class ResolvedSettings(Settings):
+    """Settings with nothing left open. The defaults here hold unless a family of models has its own."""
+
+    cutoff_s: float = 0.0
+    doubt_s: float = 0.0
+    max_window_s: float = 30.0
+    beams: int = 1
+    insist_s: float = 0.0
+    hold_last_word: bool = False
+    min_attention: float = 0.0
+    context_s: float = 0.0
+    pause_s: float = 1.0
+
+    @property
+    def uses_doubt(self) -> bool:
+        return self.rule == "attention" and self.doubt_s > 0
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:

@@ -18,6 +18,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_ignore_collect(collection_path, config):
+    """`-m gpu` is meant for a bare GPU image, which lacks what the other tests import."""
+    if config.option.markexpr == "gpu" and collection_path.name.startswith("test_"):
+        return collection_path.parent.name != "gpu"
+    return None
+
+
 @dataclass
 class Checkpoint:
     folder: Path
@@ -27,9 +34,11 @@ class Checkpoint:
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """family -> a tiny random checkpoint, built once."""
+    from simulst.models.speech_llm.hf import quietly
     from tests.support import checkpoints
 
     @cache
+    @quietly()
     def build(family):
         folder = tmp_path_factory.mktemp(family)
         return Checkpoint(folder, getattr(checkpoints, f"build_{family.replace('-', '_')}")(folder))

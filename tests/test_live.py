@@ -13,7 +13,7 @@ from simulst.outputs.resilient import ResilientSinks
 from simulst.outputs.status import Meter, Reading
 from simulst.streaming.live import Listener
 from tests.support.command import wait_for
-from tests.support.scripted import ScriptedDecoder, bursts, numbered, open_stream
+from tests.support.scripted import ScriptedModel, bursts, numbered, open_stream
 from tests.support.sounds import text_of
 
 WORDS, GAPS = numbered(20)
@@ -32,19 +32,19 @@ def listen(step_s, limit_s):
             arrivals.put(block)
         wait_for(lambda: capture.captured == expected)
 
-    class Slow(ScriptedDecoder):
-        def decode_one(self, step):
+    class Slow(ScriptedModel):
+        def decode_one(self, request):
             deliver(step_s)
             lags.append(listener.reading().lag_s)
-            return super().decode_one(step)
+            return super().decode_one(request)
 
-    decoder = Slow(WORDS)
-    stream = open_stream(decoder, gate=True, max_window_s=30)
+    model = Slow(WORDS)
+    stream = open_stream(model, gate=True, max_window_s=30)
     listener = Listener(stream, capture)
     deliver(1)
     commits = [commit for batch in listener.listen(lambda: False) for commit in batch]
     assert stream.audio_time == len(audio) / 16000
-    return commits, decoder, listener, lags
+    return commits, model, listener, lags
 
 
 def _drain(queue):
@@ -53,9 +53,9 @@ def _drain(queue):
 
 
 def test_a_slow_model_takes_larger_steps_and_loses_nothing(caplog):
-    commits, decoder, listener, lags = listen(step_s=4, limit_s=30)
+    commits, model, listener, lags = listen(step_s=4, limit_s=30)
     assert text_of(commits) == "".join(WORDS).strip()
-    assert len(decoder.steps) <= 54 / 4 + 4
+    assert len(model.requests) <= 54 / 4 + 4
     assert max(lags) == pytest.approx(4, abs=0.1)
     assert not caplog.messages
     assert "skipped" not in listener.summary()
@@ -71,9 +71,11 @@ def test_lag_is_bounded_and_skipped_audio_is_reported(caplog):
 
 
 def test_more_than_a_window_at_once_is_all_translated():
-    stream = open_stream(ScriptedDecoder(WORDS))
+    stream = open_stream(ScriptedModel(WORDS))
     stream.buffer(bursts(len(WORDS), GAPS))
-    assert text_of(stream.catch_up() + stream.finish()) == "".join(WORDS).strip()
+    assert (
+        text_of(stream.run(stream.advance(catch_up=True)).commits + stream.finish()) == "".join(WORDS).strip()
+    )
 
 
 @pytest.mark.parametrize(("peak", "level"), [(0.0, "silent"), (0.1, "-20 dB")])

@@ -1,7 +1,7 @@
 import pytest
 
 from simulst import Settings, SimulstError
-from simulst.models.family import PHI4, QWEN3_OMNI
+from simulst.models.speech_llm.spec import PHI4, QWEN3_OMNI
 from simulst.settings import parse_assignment
 from tests.support.sounds import ROOT
 
@@ -34,9 +34,9 @@ def test_a_bad_setting_is_named(tmp_path, line, cause):
 
 
 def test_written_settings_read_back(tmp_path):
-    settings = PHI4.complete(Settings(heads=(2,), prompt='Say "ü"\n{target}'))
+    settings = PHI4.resolve(Settings(heads=(2,), prompt='Say "ü"\n{target}'))
     (tmp_path / "a.toml").write_text(settings.to_toml(), "utf-8")
-    assert Settings.from_toml(tmp_path / "a.toml") == settings
+    assert vars(Settings.from_toml(tmp_path / "a.toml")) == vars(settings)
 
 
 def test_assignments_need_no_quotes_or_brackets():
@@ -51,6 +51,6 @@ def test_assignments_need_no_quotes_or_brackets():
     ("family", "name", "rate", "cap"), [(PHI4, "phi4", 12.5, 40), (QWEN3_OMNI, "qwen3-omni", 13, 60)]
 )
 def test_the_speech_llms_withhold_the_papers_15_tokens(family, name, rate, cap):
-    default, paper = family.complete(Settings()), Settings.from_toml(ROOT / f"configs/paper-{name}.toml")
+    default, paper = family.resolve(Settings()), Settings.from_toml(ROOT / f"configs/paper-{name}.toml")
     assert round(default.cutoff_s * rate) == round(paper.cutoff_s * rate) == 15
     assert default.max_window_s == cap

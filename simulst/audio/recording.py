@@ -12,7 +12,6 @@ from simulst.audio.decoders import (
     Block,
     DamagedAudio,
     Track,
-    open_container,
     open_pcm,
     open_soundfile,
     require_track,
@@ -77,6 +76,8 @@ class Recording:
                 require_track(self.name, 1 if number is None else number, 1)
                 return track
             file.seek(0)
+        from simulst.audio.containers import open_container
+
         return open_container(file, self.name, number)
 
 

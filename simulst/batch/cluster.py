@@ -15,13 +15,13 @@ from simulst.errors import SimulstError
 if TYPE_CHECKING:
     from simulst.batch.worker import Worker
 
-_MOST_DEATHS = 3
+_MAX_DEATHS = 3
 
 log = logging.getLogger(__name__)
 
 
 def work_on_ray(
-    hire: Callable[[], "Worker"], jobs: Sequence[Job], address: str, use_gpus: bool
+    make_worker: Callable[[], "Worker"], jobs: Sequence[Job], address: str, use_gpus: bool
 ) -> Iterator[Round]:
     """Inputs must have the same paths on every machine. Texts come back here to be written."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -37,7 +37,7 @@ def work_on_ray(
     except (OSError, ValueError, RuntimeError):
         raise SimulstError(f"No Ray cluster answers at {address}. Start one, or use --ray local.") from None
     try:
-        yield from _Cluster(ray, hire, jobs, _places(ray.nodes(), use_gpus)).rounds()
+        yield from _Cluster(ray, make_worker, jobs, _places(ray.nodes(), use_gpus)).rounds()
     finally:
         ray.shutdown()
 
@@ -53,12 +53,12 @@ def _places(nodes: Sequence[dict[str, Any]], use_gpus: bool) -> list[dict[str, i
 
 
 class _Actor:
-    def __init__(self, hire: Callable[[], "Worker"]) -> None:
-        self._hire = hire
+    def __init__(self, make_worker: Callable[[], "Worker"]) -> None:
+        self._make_worker = make_worker
         self._worker: Worker | None = None
 
     def advance(self, jobs: Sequence[Job]) -> Round:
-        self._worker = self._worker or self._hire()
+        self._worker = self._worker or self._make_worker()
         return self._worker.advance(jobs)
 
 
@@ -66,13 +66,13 @@ class _Cluster:
     """Each actor has one pass under way. When it reports, it gets the next, with jobs for its vacancies."""
 
     def __init__(
-        self, ray: Any, hire: Callable[[], "Worker"], jobs: Sequence[Job], places: list[dict[str, int]]
+        self, ray: Any, make_worker: Callable[[], "Worker"], jobs: Sequence[Job], places: list[dict[str, int]]
     ) -> None:
         self._ray, self._waiting = ray, deque(jobs)
         # Ray restarts a dead actor, empty. Its jobs are ours to hand out again.
         kind = ray.remote(max_restarts=-1)(_Actor)
         self._held: dict[Any, list[Job]] = {
-            kind.options(**place).remote(hire): [] for place in places[: len(jobs)]
+            kind.options(**place).remote(make_worker): [] for place in places[: len(jobs)]
         }
         self._passes = {actor.advance.remote([]): actor for actor in self._held}
         self._idle: list[Any] = []
@@ -101,28 +101,28 @@ class _Cluster:
                 else f"A Ray worker failed: {cause!r}. See Ray's logs."
             ) from None
         except self._ray.exceptions.RayError:
-            return self._mourn(actor)
+            return self._on_actor_death(actor)
         # An actor that died between two passes is restarted without a word.
         known = {*news.heard_s, *(outcome.job.name for outcome in news.outcomes)}
         self._waiting.extendleft(job for job in self._held[actor] if job.name not in known)
         self._held[actor] = [job for job in self._held[actor] if job.name in news.heard_s]
         return news
 
-    def _mourn(self, actor: Any) -> Round:
+    def _on_actor_death(self, actor: Any) -> Round:
         orphans, self._held[actor] = self._held[actor], []
         self._deaths.update([job.name for job in orphans] or [""])
-        if self._deaths[""] > _MOST_DEATHS * len(self._held):
+        if self._deaths[""] > _MAX_DEATHS * len(self._held):
             raise SimulstError(
                 "Ray's workers keep dying as they start. Install the same simulst on every machine."
             )
         if orphans:
             log.warning("A Ray worker died. Its %d files are started again.", len(orphans))
-        hopeless = [job for job in orphans if self._deaths[job.name] == _MOST_DEATHS]
-        self._waiting.extendleft(job for job in orphans if job not in hopeless)
+        given_up = [job for job in orphans if self._deaths[job.name] == _MAX_DEATHS]
+        self._waiting.extendleft(job for job in orphans if job not in given_up)
         while self._idle:
             self._pass(self._idle.pop(), [])
-        fault = f"{_MOST_DEATHS} Ray workers died with this file. Run again with --streams 1."
-        return Round([Outcome(job, fault=fault) for job in hopeless], {})
+        fault = f"{_MAX_DEATHS} Ray workers died with this file. Run again with --streams 1."
+        return Round([Outcome(job, fault=fault) for job in given_up], {})
 
     def _supply(self, actor: Any, vacancies: int) -> None:
         unfinished = len(self._waiting) + sum(map(len, self._held.values()))

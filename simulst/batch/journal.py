@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from simulst.errors import SimulstError, reading, writing
+from simulst.errors import reading, require_known_format, writing
 
 FORMAT = 1
 
@@ -41,10 +41,7 @@ class Journal:
                     ValueError, KeyError, TypeError, AttributeError
                 ):  # a line that a kill cut short
                     record = json.loads(line)
-                    if (version := record.pop("format")) > FORMAT:
-                        raise SimulstError(
-                            f"{path}: format {version} is newer than this simulst. Upgrade it."
-                        )
+                    require_known_format(path, record.pop("format"), FORMAT)
                     self._remember(Entry(**record))
 
     def entries(self, output: str) -> list[Entry]:

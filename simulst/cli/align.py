@@ -9,7 +9,7 @@ from simulst.cli.messages import needing_extra, say
 from simulst.cli.options import StreamOptions, takes_stream_options
 from simulst.cli.sweep import PICTURES
 from simulst.errors import SimulstError
-from simulst.models.family import MOCHA
+from simulst.models.mocha.spec import MOCHA
 
 
 @takes_stream_options
@@ -37,9 +37,7 @@ def align(
         model = options.load([settings])
         trace = inspection.step_at(model.open(options.task, settings), recording, at)
     if by:
-        figure = plots.alignments_side_by_side(
-            trace, inspection.attention_by(by, model, options.task, settings, trace)
-        )
+        figure = plots.alignments_side_by_side(trace, inspection.attention_by(by, trace))
     else:
         figure = plots.alignment(trace)
     plots.save(figure, output)

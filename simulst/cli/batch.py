@@ -39,7 +39,8 @@ def batch(
         bool, Option("--simultaneous", help="Commit as 'translate' does, not whole sentences. Slower.")
     ] = False,
     streams: Annotated[
-        int | None, Option(metavar="N", min=1, max=1024, help="Files in each pass. Default: by free memory.")
+        int | None,
+        Option(metavar="N", min=1, max=1024, help="How many files to translate at once. Default: what fits."),
     ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Also replace outputs that you wrote or edited.")
@@ -60,7 +61,7 @@ def batch(
     card, suffixes = options.check([settings]), _suffixes(formats or ["srt"])
     sources = find_media(folder)
     request = _request(options, settings, track)
-    order = Order(options.task.target.code, request, download.version_of(card) if card else None, overwrite)
+    order = Order(options.task.target.tag, request, download.version_of(card) if card else None, overwrite)
     with claim(output, sources, order) as destination:
         run = Run(folder, sources, destination, suffixes, track)
         try:
@@ -91,7 +92,7 @@ def _request(options: StreamOptions, settings: Settings, track: int | None) -> s
     """Only what differs from the defaults counts, so that a new setting in a later release redoes nothing."""
     from simulst.batch.journal import digest
 
-    task, usual = options.task, asdict(Settings())
+    task, usual = options.task, asdict(Settings(cuda_graphs=settings.cuda_graphs))  # it changes no text
     chosen = {key: value for key, value in asdict(settings).items() if value != usual[key]}
     terms = [[term.written, term.spoken] for term in task.glossary]
     asked = [task.source and task.source.code, terms, task.context, options.precision, track, chosen]
@@ -102,14 +103,14 @@ def _rounds(
     run: "Run", options: StreamOptions, settings: Settings, streams: int | None, ray: str | None
 ) -> Iterator["Round"]:
     if not ray:
-        return _hire(options, settings, streams).work_through(run.jobs)
+        return _make_worker(options, settings, streams).work_through(run.jobs)
     from simulst.batch.cluster import work_on_ray
 
-    hire = partial(_hire, options.portable(), settings, streams)
-    return work_on_ray(hire, run.jobs, ray, use_gpus=options.device != "cpu")
+    make_worker = partial(_make_worker, options.portable(), settings, streams)
+    return work_on_ray(make_worker, run.jobs, ray, use_gpus=options.device != "cpu")
 
 
-def _hire(options: StreamOptions, settings: Settings, streams: int | None) -> "Worker":
+def _make_worker(options: StreamOptions, settings: Settings, streams: int | None) -> "Worker":
     from simulst.batch.worker import Worker
 
     return Worker(options.load([settings]), options.task, settings, streams)

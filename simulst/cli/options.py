@@ -12,8 +12,8 @@ from typer import Option
 from simulst.errors import SimulstError
 from simulst.glossary import read_glossary
 from simulst.models import download, registry
+from simulst.models.family import Card
 from simulst.models.precision import Precision, parse_precision
-from simulst.models.registry import Card
 from simulst.settings import Settings, parse_assignment
 from simulst.task import Task
 from simulst.typed_toml import read_toml
@@ -70,7 +70,7 @@ class StreamOptions:
     device: Device = None
     dtype: Annotated[
         str | None,
-        Option(metavar="T", help="bfloat16, float16, float32 or int8. Default: the fastest sound one."),
+        Option(metavar="T", help="bfloat16, float16, float32 or int8. Default: what suits the device."),
     ] = None
 
     @functools.cached_property
@@ -109,18 +109,14 @@ class StreamOptions:
 
     def check(self, settings: Sequence[Settings]) -> Card | None:
         """Refuse all that can be refused without torch or a download. Returns the model, if one is named."""
-        precision = self.precision
         if self.model is None:
+            if self.dtype:
+                parse_precision(self.dtype)
             if not registry.able(self.task):
                 raise SimulstError(f"No model can {self.task}. {registry.remedy(self.task)}")
             return None
-        card = self._card
-        card.require(self.task)
-        if precision and precision not in card.family.precisions:
-            raise SimulstError(f"{card.family.name} does not run in {precision}. Leave --dtype out.")
-        for each in settings:
-            card.family.complete(each)
-        return card
+        self._require(self._card, settings)
+        return self._card
 
     def load(self, settings: Sequence[Settings]) -> "Model":
         card = self.check(settings)
@@ -129,9 +125,15 @@ class StreamOptions:
 
         found = hardware.Hardware.find(self.device, self.precision)
         card = card or loading.choose(self.task, found)
-        for each in settings:
-            card.family.complete(each)
+        self._require(card, settings)
         return Model(card, loading.load(card, found))
+
+    def _require(self, card: Card, settings: Sequence[Settings]) -> None:
+        registry.require(card, self.task)
+        if self.precision:
+            card.family.require(self.precision)
+        for each in settings:
+            card.family.resolve(each)
 
 
 def takes_stream_options(command: Callable[..., None]) -> Callable[..., None]:

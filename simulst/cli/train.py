@@ -63,20 +63,20 @@ def train(
     folder.prepare()
     with needing_extra("train"):
         from simulst.training.trainer import Course, Trainer
-    from simulst.models.hardware import reporting_out_of_memory
+    from simulst.models.hardware import reporting_device_errors
     from simulst.training.corpus import Corpus
     from simulst.training.team import Team
 
     with ExitStack() as stack:
         if leads:
-            stack.enter_context(alone_in(output, folder.workshop / "lock"))
+            stack.enter_context(alone_in(output, folder.state_dir / "lock"))
             if left_out:
                 say(f"Leaving out {left_out} of {len(durations_s)} segments, which are over longest_s.")
         team = Team.join(device)
         total_s = sum(segment.duration_s for talks in sets for talk in talks for segment in talk.segments)
         with team.leader_first(), progress_bar("Features", total_s, leads) as bar:
             corpora = [Corpus(talks, recipe.model.mels, folder.features, bar.advance) for talks in sets]
-        with reporting_out_of_memory("Lower batch_s in the config, and train into a new folder."):
+        with reporting_device_errors("Lower batch_s in the config, and train into a new folder."):
             trainer = Trainer(Course(recipe, spoken.code, task.target.code, *corpora), folder, team)
             _run(trainer, began_s, max_minutes and 60 * max_minutes, leads)
     if leads and (best := trainer.position.best):

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from typing import Any
 
 import torch
 from torch import nn
@@ -27,17 +26,17 @@ class PackedLinear(nn.Module):
         return torch.ops.mkldnn._linear_pointwise.default(inputs, self._weight, self._bias, then, [], "none")
 
 
-class LeanLinear(PackedLinear):
+class WeightOnlyInt8Linear(PackedLinear):
     """In bfloat16, a pass over a few tokens is bound by reading the weights, so it reads an 8-bit copy."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__(linear)
-        self._wholes, self._scales = _in_8_bits(linear.weight)
+        self._int8_weight, self._scales = _quantize(linear.weight)
 
     def forward(self, inputs: torch.Tensor, then: str = "none") -> torch.Tensor:
         if inputs.shape[0] > _FEW_TOKENS:
             return super().forward(inputs, then)
-        outputs = torch._weight_int8pack_mm(inputs, self._wholes, self._scales)
+        outputs = torch._weight_int8pack_mm(inputs, self._int8_weight, self._scales)
         if self._bias is not None:
             outputs += self._bias
         return nn.functional.gelu(outputs) if then == "gelu" else outputs
@@ -53,10 +52,10 @@ class Int8Linear(nn.Module):
         super().__init__()
         # Without AVX-512 VNNI, pairs of products are summed in 16 bits, which 8-bit inputs would overflow.
         self._levels = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
-        wholes, scales = _in_8_bits(linear.weight)
+        int8_weight, scales = _quantize(linear.weight)
         with warnings.catch_warnings(action="ignore"):  # see `has_int8`
             weight = torch._make_per_channel_quantized_tensor(
-                wholes, scales, torch.zeros_like(scales).long(), 0
+                int8_weight, scales, torch.zeros_like(scales).long(), 0
             )
         self._weight = torch.ops.quantized.linear_prepack(weight, None)
         self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach()
@@ -99,20 +98,17 @@ def has_int8() -> bool:
     return has_kernels and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
-def precision_of(network: Any) -> str:
-    is_int8 = any(isinstance(module, Int8Linear) for module in network.modules())
-    return "int8" if is_int8 else str(network.dtype).removeprefix("torch.")
-
-
-def _in_8_bits(weight: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Whole numbers, and the scale of each row."""
-    wholes, scales = torch.empty_like(weight, dtype=torch.int8), weight.new_empty(len(weight))
+def _quantize(weight: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The weight in int8, and the scale of each row."""
+    int8_weight, scales = torch.empty_like(weight, dtype=torch.int8), weight.new_empty(len(weight))
     # In blocks, so that the steps between stay in the processor's cache.
-    for rows, whole, scale in zip(*(x.split(_ROWS_AT_ONCE) for x in (weight, wholes, scales)), strict=True):
+    for rows, quantized, scale in zip(
+        *(x.split(_ROWS_AT_ONCE) for x in (weight, int8_weight, scales)), strict=True
+    ):
         exact = rows.detach().float()
         scale.copy_(exact.abs().amax(dim=1).clamp_(min=_TINY) / 127)
-        whole.copy_((exact / scale.float()[:, None]).round_().clamp_(-127, 127))
-    return wholes, scales
+        quantized.copy_((exact / scale.float()[:, None]).round_().clamp_(-127, 127))
+    return int8_weight, scales
 
 
 def _can_pack(weight: torch.Tensor) -> bool:

@@ -1,7 +1,7 @@
-"""Self-attention for many streams in one pass, over a cache that is written at explicit positions.
+"""Self-attention for many streams in one pass, over a KV cache that is allocated once.
 
-The streams' tokens are packed end to end, so the linear layers do no work on padding. Only attention
-sees them as rows. Nothing here depends on a tensor's values, so a pass compiles to one graph.
+Each stream has a row of the cache, and each token is written to an explicit slot of it. So a wrong
+guess needs no undoing, and beams are branches within one row.
 """
 
 from collections.abc import Sequence
@@ -9,100 +9,150 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+SPARE = -1
+"""The last slot of a row, and of its logs, takes what is not wanted and is never read."""
 
-class Feed(NamedTuple):
+
+class DecoderShape(NamedTuple):
+    layers: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    width: int
+
+    def row_elements(self, slots: int, logged: int) -> int:
+        """The size of one row of a `KVCache`."""
+        per_layer = self.head_dim * (2 * self.kv_heads * slots + self.heads * logged)
+        return self.layers * per_layer + self.width * logged
+
+
+class ForwardInput(NamedTuple):
     """One stream's part of a pass."""
 
     row: int
     start: int
-    """The slot of the first token in its row of the cache."""
+    """The slot of the first token."""
     tokens: Sequence[int]
-    answers: int
-    """How many of the last tokens need logits."""
-    trunk: int = 0
-    branches: Sequence[Sequence[int]] = ()
-    """If the tokens are alternatives: the slots that each sees after the first `trunk`, its own last."""
+    log_from: int = 0
+    """The first slot whose query and output are logged."""
+    n_shared: int = 0
+    beam_slots: Sequence[Sequence[int]] = ()
+    """If the tokens are alternatives: the slots that each sees after the first `n_shared`, its own last."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.tokens)
+
+    def part(self, offset: int, count: int) -> "ForwardInput":
+        chosen = slice(offset, offset + count)
+        return self._replace(
+            start=self.start + offset, tokens=self.tokens[chosen], beam_slots=self.beam_slots[chosen]
+        )
+
+
+def plan_pass(
+    inputs: Sequence[ForwardInput], rows: int, columns: int, length: int, pad: bool
+) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """The arrays of a `Layout`, for a grid of rows and columns that sees `length` slots.
+
+    With `pad`, the whole grid is computed: a row repeats its last token, and an idle row sees nothing.
+    Otherwise the tokens are packed end to end, so that the linear layers do no work on padding.
+    """
+    grid = np.zeros((6, rows, columns), np.int64)
+    grid[2:4], grid[4:] = np.indices((rows, columns)), SPARE
+    tokens, positions, _, _, slots, log_slots = grid
+    is_real, is_seen = np.zeros((rows, columns), bool), np.zeros((rows, columns, length), bool)
+    for each in inputs:
+        row, index = each.row, np.minimum(np.arange(columns), len(each.tokens) - 1)
+        is_real[row, : len(each.tokens)] = True
+        tokens[row], slots[row] = np.asarray(each.tokens)[index], each.start + index
+        log_slots[row] = np.maximum(slots[row] - each.log_from, SPARE)
+        if each.beam_slots:
+            is_seen[row, :, : each.n_shared] = True
+            for column, branch in enumerate(each.beam_slots[number] for number in index):
+                is_seen[row, column, list(branch)] = True
+                positions[row, column] = each.n_shared + len(branch) - 1
+        else:
+            is_seen[row], positions[row] = np.arange(length) <= slots[row, :, None], slots[row]
+    return grid.reshape(6, -1) if pad else np.ascontiguousarray(grid[:, is_real]), is_seen
 
 
 class Layout(NamedTuple):
-    """Where each packed token belongs."""
+    """Where each token of a pass belongs."""
 
-    tokens: Tensor  # [packed]
-    rows: Tensor  # [packed]
-    columns: Tensor  # [packed]: its place within its feed
-    slots: Tensor  # [packed]: its place in the cache
-    positions: Tensor  # [packed]: its place in its text, which is its slot unless the text branches
-    answers: Tensor  # the packed tokens that need logits
-    bias: Tensor  # [rows, 1, columns, slots]: minus infinity for what a token cannot see
+    tokens: Tensor
+    positions: Tensor
+    """Its place in its text, which is its slot unless the text branches."""
+    rows: Tensor
+    columns: Tensor
+    slots: Tensor
+    log_slots: Tensor
+    grid: tuple[int, int]
+    """Rows and columns."""
+    attn_mask: Tensor
+    """[rows, 1, query heads for each KV head * columns, slots]"""
 
-    @classmethod
-    def of(cls, feeds: Sequence[Feed], cache: "StaticCache") -> "Layout":
-        width, length = max(len(f.tokens) for f in feeds), max(f.start + len(f.tokens) for f in feeds)
-        seen = np.zeros((cache.keys.shape[1], 1, width, length), bool)
-        seen[..., 0] = True  # padding must see something too
-        places: list[tuple[int, ...]] = []
-        answers: list[int] = []
-        for row, start, tokens, answer_count, trunk, branches in feeds:
-            for column, (token, branch) in enumerate(
-                zip(tokens, branches or [()] * len(tokens), strict=True)
-            ):
-                before = trunk if branch else start + column + 1
-                seen[row, 0, column, :before] = seen[row, 0, column, list(branch)] = True
-                places.append((token, row, column, start + column, before + len(branch) - 1))
-            answers += range(len(places) - answer_count, len(places))
-        like = cache.keys
-        bias = torch.from_numpy(np.where(seen, np.float32(0), np.float32(-np.inf))).to(like)
-        packed = torch.tensor(places, device=like.device).T.contiguous()
-        return cls._make([*packed, torch.tensor(answers, device=like.device), bias])
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, attn_mask: Tensor) -> Tensor:
+        """queries: [tokens, heads, d]; keys and values: [rows, KV heads, slots, d] -> [tokens, heads * d]
 
-
-class StaticCache(NamedTuple):
-    keys: Tensor  # [layers, rows, key heads, slots, d]
-    values: Tensor
-
-    @classmethod
-    def empty(cls, like: Tensor, *shape: int) -> "StaticCache":
-        """Hidden slots must be finite, but a single row reads none that it has not written."""
-        make = like.new_empty if shape[1] == 1 else like.new_zeros
-        return cls(make(shape), make(shape))
-
-    def attend(self, layer: int, layout: Layout, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """Store the keys and values, and attend to all before. In and out: [packed, heads, d]."""
-        self.keys[layer][layout.rows, :, layout.slots] = keys
-        self.values[layer][layout.rows, :, layout.slots] = values
-        rows, _, columns, length = layout.bias.shape
-        seen = self.keys[layer, :, :, :length], self.values[layer, :, :, :length]
-
-        def mix(grid: Tensor) -> Tensor:
-            mixed = scaled_dot_product_attention(grid.transpose(1, 2), *seen, layout.bias, enable_gqa=True)
-            return mixed.transpose(1, 2)
-
-        if rows == 1:  # packed is the row
-            return mix(queries[None])[0]
-        grid = queries.new_zeros(rows, columns, *queries.shape[1:])
-        grid[layout.rows, layout.columns] = queries
-        return mix(grid)[layout.rows, layout.columns]
+        The query heads of a KV head are laid end to end like more tokens, since `enable_gqa` together
+        with a mask would fall back to the slow math kernel.
+        """
+        (rows, columns), (tokens, heads, d) = self.grid, queries.shape
+        if is_packed := tokens < rows * columns:
+            grid = queries.new_zeros(rows, columns, heads, d).index_put_((self.rows, self.columns), queries)
+        else:
+            grid = queries.view(rows, columns, heads, d)
+        folded = grid.transpose(1, 2).reshape(rows, keys.shape[1], -1, d)
+        mixed = scaled_dot_product_attention(folded, keys, values, attn_mask)
+        mixed = mixed.unflatten(2, (-1, columns)).permute(0, 3, 1, 2, 4)
+        return (mixed[self.rows, self.columns] if is_packed else mixed).reshape(tokens, -1)
 
 
-class QueryLog(NamedTuple):
-    """The queries of the positions that predict text, from which the alignment is rebuilt."""
+class KVCache:
+    """Keys and values, and two logs for the tokens that predict text: their queries and their outputs."""
 
-    queries: Tensor  # [layers, rows, 1 + logged slots, heads, d]; place 0 takes what is not wanted
-    firsts: Tensor  # [rows]: the first slot to log
+    def __init__(self, shape: DecoderShape, rows: int, slots: int, logged: int, like: Tensor) -> None:
+        self.shape, self.n_rows, self.n_slots, self.n_logged = shape, rows, slots, logged
+        layers, heads, kv_heads, d, width = shape
+        # Zeros, because a masked slot must be finite too.
+        self.keys_values = like.new_zeros(layers, rows, 2 * kv_heads, slots + 1, d)
+        self.queries = like.new_zeros(layers, rows, logged + 1, heads, d)
+        self.outputs = like.new_zeros(rows, logged + 1, width)
 
-    @classmethod
-    def empty(cls, like: Tensor, firsts: Sequence[int], layers: int, length: int, *shape: int) -> "QueryLog":
-        return cls(
-            like.new_empty(layers, len(firsts), 1 + length, *shape), torch.tensor(firsts, device=like.device)
-        )
+    def layout(self, indices: Tensor, is_seen: Tensor) -> Layout:
+        """From the arrays of `plan_pass`."""
+        rows, columns, length = is_seen.shape
+        attn_mask = self.outputs.new_full(
+            (rows, self.shape.heads // self.shape.kv_heads, columns, length), -torch.inf
+        ).masked_fill_(is_seen[:, None], 0)
+        return Layout._make([*indices.unbind(), (rows, columns), attn_mask.view(rows, 1, -1, length)])
 
-    def record(self, layers: int | slice, layout: Layout, queries: Tensor) -> None:
-        places = (layout.slots - self.firsts[layout.rows] + 1).clamp(min=0)
-        self.queries[layers][..., layout.rows, places, :, :] = queries
+    def attend(self, layer: int, layout: Layout, queries: Tensor, keys_values: Tensor) -> Tensor:
+        """Store `keys_values` [tokens, 2 * KV heads, d], and attend as the layout allows."""
+        cached, (rows, _, _, length) = self.keys_values[layer], layout.attn_mask.shape
+        cached[layout.rows, :, layout.slots] = keys_values
+        keys, values = cached[:rows, :, :length].chunk(2, dim=1)
+        return layout.attend(queries, keys, values, layout.attn_mask)
 
-    def read(self, layer: int, row: int, places: Sequence[int]) -> Tensor:
-        """[heads, places, d] in float32, counted from the row's first."""
-        return self.queries[layer, row, 1:][list(places)].transpose(0, 1).float()
+    def log_queries(self, layers: int | slice, layout: Layout, queries: Tensor) -> None:
+        self.queries[layers][..., layout.rows, layout.log_slots, :, :] = queries
+
+    def save(self, row: int, slots: int) -> list[Tensor]:
+        """The first tokens of a row that is logged from its start."""
+        return [part.clone() for part in self._first(row, slots)]
+
+    def restore(self, row: int, saved: Sequence[Tensor]) -> None:
+        for part, earlier in zip(self._first(row, saved[1].shape[1]), saved, strict=True):
+            part.copy_(earlier)
+
+    def clear(self) -> None:
+        for part in (self.keys_values, self.queries, self.outputs):
+            part.zero_()
+
+    def _first(self, row: int, slots: int) -> tuple[Tensor, Tensor]:
+        return self.keys_values[:, row, :, :slots], self.queries[:, row, :slots]

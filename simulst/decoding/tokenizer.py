@@ -29,7 +29,7 @@ class Vocabulary:
         """The tokens that begin with a space and a letter from a to z."""
         return [token for name, token in self._tokenizer.get_vocab().items() if "Ġa" <= name < "Ġ{"]
 
-    def spell(self, tokens: Sequence[int]) -> list[bytes]:
+    def token_bytes(self, tokens: Sequence[int]) -> list[bytes]:
         """The bytes of each token; none for control tokens and for ids that have no token."""
         names = ("" if token in self._controls else self._tokenizer.id_to_token(token) for token in tokens)
         return [bytes(_BYTES[character] for character in name or "") for name in names]

@@ -92,14 +92,14 @@ def _heat_map(axes: Axes, trace: Trace, attention: NDArray[np.float32], font_siz
     alignment = trace.alignment
     scores = z_scores(attention, DAMPING)[: len(alignment.tokens)]
     edges = (
-        trace.window_start + np.append(trace.hypothesis.frame_starts, len(trace.step.audio))
+        trace.window_start + np.append(trace.hypothesis.frame_starts, len(trace.request.audio))
     ) / SAMPLE_RATE
     axes.pcolormesh(edges, np.arange(len(scores) + 1) - 0.5, scores, rasterized=True)
     names = [alignment.text(index, index + 1) for index in range(len(alignment.tokens))]
     axes.set_yticks(range(len(names)), names, size=font_size, parse_math=False)
     for index, label in enumerate(axes.get_yticklabels()):
         label.set_color(
-            _KEPT if index < alignment.kept else _COMMITTED if index < trace.committed else _WITHHELD
+            _KEPT if index < alignment.n_prefix else _COMMITTED if index < trace.committed else _WITHHELD
         )
     axes.invert_yaxis()
     axes.axvline(

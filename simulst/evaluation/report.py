@@ -94,17 +94,15 @@ def of_logs(
 
 def keep_settings(folder: Path, model: "Model", task: Task, settings: Settings, offline: bool) -> None:
     """settings.toml can be given to `--config`; run.json has the rest."""
-    from simulst.decoding.cpu_linear import precision_of
-
     run = {
         "model": model.card.location,
         "revision": model.card.revision,
-        "device": str(model.adapter.network.device),
-        "dtype": precision_of(model.adapter.network),
+        "device": str(model.runner.device),
+        "dtype": model.runner.precision,
         "task": asdict(task),
         "offline": offline,
         "versions": {name: version(name) for name in ("simulst-cli", "torch", "transformers", "omnisteval")},
     }
     with writing(folder):
-        (folder / _SETTINGS).write_text(model.card.family.complete(settings).to_toml(), "utf-8")
+        (folder / _SETTINGS).write_text(model.card.family.resolve(settings).to_toml(), "utf-8")
         (folder / _RUN).write_text(json.dumps(run, indent=2, ensure_ascii=False) + "\n", "utf-8")

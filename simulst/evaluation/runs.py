@@ -88,12 +88,14 @@ def _stream(
 ) -> Run:
     stream, run = model.open(task, settings), Run()
     for chunk in _chunks_then_none(blocks, to_samples(settings.chunk_s)):
-        began_s, calls = perf_counter(), stream.policy.model_calls
-        run.commits += stream.finish() if chunk is None else stream.push(chunk)
-        elapsed_s = perf_counter() - began_s
-        run.compute_s += elapsed_s
-        if stream.policy.model_calls > calls:
-            run.step_times_s.append(elapsed_s)
+        began_s = perf_counter()
+        if chunk is not None:
+            stream.buffer(chunk)
+        update = stream.run(stream.end() if chunk is None else stream.advance())
+        run.commits += update.commits
+        run.compute_s += perf_counter() - began_s
+        if update.model_time_s is not None:
+            run.step_times_s.append(update.model_time_s)
         progress(stream.audio_time - run.audio_s)
         run.audio_s = stream.audio_time
     return run

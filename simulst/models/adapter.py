@@ -1,37 +1,34 @@
-"""What the rest of simulst asks of a family's weights."""
+"""What the rest of simulst asks of a family of models."""
 
-from abc import ABC, abstractmethod
-from typing import Any, Protocol
+from typing import Protocol
 
-from simulst.settings import Settings
-from simulst.streaming.attention.policy import Window
-from simulst.streaming.request import Decoder
+import torch
+
+from simulst.models.precision import Precision
+from simulst.settings import ResolvedSettings
+from simulst.streaming.scheduler import Runner
 from simulst.streaming.stream import Policy
 from simulst.task import Task
 
 
+class ModelRunner(Runner, Protocol):
+    """One for each loaded model. It owns the caches and the CUDA graphs, and serves any mix of tasks."""
+
+    @property
+    def device(self) -> torch.device: ...
+
+    @property
+    def precision(self) -> Precision: ...
+
+    def policy(self, task: Task, settings: ResolvedSettings) -> Policy:
+        """The state of one new stream. Any warm-up that it needs is done by the time this returns."""
+
+    def reserve(self, task: Task, settings: ResolvedSettings, streams: int | None = None) -> int:
+        """Prepare to batch `streams` such streams, or as many as suit the device. Returns how many."""
+
+
 class Adapter(Protocol):
-    network: Any
+    """A checkpoint's weights and tokenizer, as they were loaded."""
 
-    def policy(self, task: Task, settings: Settings) -> Policy:
-        """The state of one new stream."""
-
-    def stream_bytes(self, settings: Settings) -> float:
-        """About the most memory that one more stream adds to a pass."""
-
-
-class AttentionModel(ABC):
-    """An adapter for a model that was trained offline, and streams under the attention policy."""
-
-    network: Any
-    decoder_shape: tuple[int, int]
-    """Layers and heads."""
-
-    @abstractmethod
-    def decoder(self, task: Task, settings: Settings) -> Decoder: ...
-
-    @abstractmethod
-    def stream_bytes(self, settings: Settings) -> float: ...
-
-    def policy(self, task: Task, settings: Settings) -> Policy:
-        return Window(self.decoder(task, settings), settings, task.target.code)
+    def optimize_for_inference(self, precision: Precision) -> ModelRunner:
+        """Rearrange the weights for speed, in place."""

@@ -8,12 +8,10 @@ from typing import Any
 
 from simulst.errors import SimulstError, read_text
 from simulst.models import registry
-from simulst.models.family import FAMILIES, MOCHA, WHISPER
-from simulst.models.mocha.config import Config
-from simulst.models.registry import Card
+from simulst.models.family import Card
+from simulst.models.registry import FAMILIES
 
 _CONFIG, _INDEX, _SINGLE = "config.json", "model.safetensors.index.json", "model.safetensors"
-_ENGLISH_VOCABULARY = 51864  # Whisper's; the multilingual one adds a token, and v3 another for Cantonese
 
 log = logging.getLogger(__name__)
 
@@ -82,18 +80,7 @@ def _card_from_config(name: str, path: Path) -> Card:
         raise SimulstError(
             f"{name} is a {config.get('model_type')!r} model. Use one of these as published: {known}."
         )
-    if family is MOCHA:
-        trained = Config.read(path)
-        return Card(
-            name, family, name, frozenset([trained.source]), frozenset([trained.target]), transcribes=False
-        )
-    like = next(card for card in registry.CATALOGUE.values() if card.family is family)
-    if family is WHISPER:
-        extra_tokens = config.get("vocab_size", 0) - _ENGLISH_VOCABULARY
-        is_turbo = (config.get("encoder_layers"), config.get("decoder_layers")) == (32, 4)
-        size = "large-v3-turbo" if is_turbo else {0: "small.en", 2: "large-v3"}.get(extra_tokens, "small")
-        like = registry.CATALOGUE[f"whisper-{size}"]
-    return Card(name, family, name, like.spoken, like.written)
+    return family.identify(name, path, config)
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -1,102 +1,84 @@
-"""What is known of each architecture without importing it."""
+"""What is known of a family of models, and of each checkpoint, without importing torch."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from simulst.errors import SimulstError
-from simulst.models.mocha import config as mocha
 from simulst.models.precision import Precision
-from simulst.settings import Settings
+from simulst.settings import ResolvedSettings, Settings
+from simulst.task import Task
 
-_FOR_STREAMING = ("beams", "context_s", "pause_s")
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Family:
     name: str
     module: str
-    """The adapter: a module with `load(folder, weights, device, dtype)`."""
+    """A module whose `load(folder, weights, device, dtype)` returns an `Adapter`."""
     model_type: str
     """As in config.json."""
     files: tuple[str, ...]
     """What the adapter reads besides config.json and the weights."""
     unused_weights: re.Pattern[str]
-    cutoff_s: float
-    hold_last_word: bool
-    max_window_s: float
+    identify: Callable[[str, Path, Mapping[str, Any]], "Card"]
+    """From a name, the path of a config.json and its content to the card of that checkpoint."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Where they differ from those of `ResolvedSettings`."""
+    streaming_defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Those that do not hold under the offline rule."""
+    fixed: Mapping[str, str] = field(default_factory=dict)
+    """The settings that must keep their default, each with the reason and the remedy."""
     longest_window_s: float = 240
-    doubt_s: float = 0
-    beams: int = 1
-    context_s: float = 0
-    insist_s: float = 0
-    pause_s: float = 1.0
-    min_attention: float = 0
     precisions: tuple[Precision, ...] = ("bfloat16", "float16", "float32")
 
-    def complete(self, settings: Settings) -> Settings:
-        """Fill in the values that `settings` leaves to the model."""
-        if (settings.max_window_s or 0) > self.longest_window_s:
+    def resolve(self, settings: Settings) -> ResolvedSettings:
+        """Fill in what `settings` leaves to the model, and refuse what this family does not take."""
+        given = {name: value for name, value in vars(settings).items() if value is not None}
+        if given.get("max_window_s", 0) > self.longest_window_s:
             raise SimulstError(
                 f"{self.name} hears at most {self.longest_window_s:g} s at once. Lower --max-window."
             )
-        if (settings.beams or 1) > 1 and self.beams == 1:
-            raise SimulstError(f"{self.name} decodes greedily. Leave beams out.")
-        names = (name for name, value in vars(settings).items() if value is None and hasattr(self, name))
-        values = {name: getattr(self, name) for name in names}
-        if settings.rule == "offline":  # each step is long, shares its pass, and ends at a pause
-            values |= {name: getattr(Family, name) for name in _FOR_STREAMING if name in values}
-        return replace(settings, **values)
+        defaults = {**self.defaults, **({} if settings.rule == "offline" else self.streaming_defaults)}
+        for name, reason in self.fixed.items():
+            usual = defaults.get(name, getattr(ResolvedSettings, name))
+            if given.get(name, usual) not in (usual, "offline" if name == "rule" else usual):
+                raise SimulstError(reason)
+        return ResolvedSettings(**defaults | given)
+
+    def require(self, precision: Precision) -> None:
+        if precision not in self.precisions:
+            raise SimulstError(f"{self.name} does not run in {precision}. Leave --dtype out.")
 
 
-# The SpeechLLMs' commit rule is the DOA paper's: 15 audio tokens, less the last word.
-PHI4 = Family(
-    name="Phi-4-multimodal",
-    module="simulst.models.speech_llm.phi4",
-    model_type="phi4mm",
-    files=("tokenizer.json",),
-    unused_weights=re.compile(r"\.image_embed\.|\.lora_[AB]\.vision\."),
-    cutoff_s=1.2,
-    hold_last_word=True,
-    max_window_s=40,
-)
-QWEN3_OMNI = Family(
-    name="Qwen3-Omni",
-    module="simulst.models.speech_llm.qwen3_omni",
-    model_type="qwen3_omni_moe",
-    files=("tokenizer_config.json", "vocab.json", "merges.txt"),
-    unused_weights=re.compile(r"^(talker|code2wav|thinker\.visual)\."),
-    cutoff_s=1.15,
-    hold_last_word=True,
-    max_window_s=60,
-)
-WHISPER = Family(
-    name="Whisper",
-    module="simulst.models.whisper.adapter",
-    model_type="whisper",
-    files=("tokenizer.json", "generation_config.json"),
-    unused_weights=re.compile(r"^proj_out\.weight$"),  # tied to the embeddings
-    cutoff_s=0.12,
-    doubt_s=0.6,
-    beams=4,
-    context_s=24,
-    pause_s=1.6,
-    insist_s=1.0,
-    hold_last_word=False,
-    max_window_s=28,
-    longest_window_s=30,
-    min_attention=0.25,
-    precisions=("bfloat16", "float16", "float32", "int8"),
-)
-MOCHA = Family(
-    name="MoChA",
-    module="simulst.models.mocha.adapter",
-    model_type=mocha.MODEL_TYPE,
-    files=(mocha.PIECES,),
-    unused_weights=re.compile(r"(?!)"),
-    cutoff_s=0,
-    hold_last_word=False,
-    max_window_s=30,
-    precisions=("float32",),
-)
+@dataclass(frozen=True)
+class Card:
+    """A checkpoint, as far as it can be known without its weights."""
 
-FAMILIES = (PHI4, QWEN3_OMNI, WHISPER, MOCHA)
+    name: str
+    family: Family
+    location: str
+    """A hub id or a folder."""
+    spoken: frozenset[str]
+    """The languages that it understands."""
+    written: frozenset[str]
+    """The languages that it translates into."""
+    parameters: float | None = None
+    download_bytes: float | None = None
+    revision: str | None = None
+    transcribes: bool = True
+
+    def can_do(self, task: Task) -> bool:
+        if task.source is None:
+            return task.target.code in self.written
+        writes = task.target.code in self.written or (task.transcribes and self.transcribes)
+        return task.source.code in self.spoken and writes
+
+    def variant(self, name: str) -> "Card":
+        """Another checkpoint with the same languages."""
+        return Card(name, self.family, name, self.spoken, self.written)
+
+
+def codes(text: str) -> frozenset[str]:
+    return frozenset(text.split())

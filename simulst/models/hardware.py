@@ -1,5 +1,8 @@
 """The device, the precision that suits it, and whether a model fits."""
 
+import logging
+import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -9,11 +12,16 @@ import psutil
 import torch
 
 from simulst.decoding.cpu_linear import has_bfloat16, has_int8
-from simulst.errors import OutOfMemory, SimulstError
+from simulst.errors import DeviceError, OutOfMemory, SimulstError, first_line
 from simulst.models.family import Family
 from simulst.models.precision import Precision, needed_bytes
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# As Linux, Windows, MPS and CUDA's libraries put it.
+_OUT_OF_MEMORY = re.compile(r"allocate memory|not enough memory|out of memory|_ALLOC(ATION)?_FAILED")
+_GPU_FAULT = re.compile(r"CUDA|CUBLAS|cuDNN|cuFFT|HIP error")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class Hardware:
 
     @classmethod
     def find(cls, device: str | None = None, precision: Precision | None = None) -> "Hardware":
-        found = _open_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        found = _named_device(device) if device else _default_device()
         if precision == "int8" and not (found.type == "cpu" and has_int8()):
             raise SimulstError("int8 needs an x86 CPU, and a torch with FBGEMM. Leave --dtype out.")
         return cls(found, (precision,) if precision else _precisions(found), free_bytes(found))
@@ -45,26 +53,45 @@ class Hardware:
 
 
 @contextmanager
-def reporting_out_of_memory(
+def reporting_device_errors(
     remedy: str = "Close other programs, or use a smaller model or window.",
 ) -> Iterator[None]:
+    """`remedy` is for running out of memory. torch raises a plain RuntimeError for most of these."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        # On a CPU torch raises a plain RuntimeError.
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(str(error)):
             raise OutOfMemory(f"Out of memory. {remedy}") from error
+        if _GPU_FAULT.search(first_line(error)):
+            raise DeviceError(
+                f"The GPU failed ({first_line(error)}). Check its driver, or use --device cpu."
+            ) from error
         raise
 
 
-def _open_device(name: str) -> torch.device:
+def _default_device() -> torch.device:
+    if torch.cuda.is_available():
+        try:
+            return _working_device("cuda")
+        except RuntimeError as error:  # such as a card that is too old for this build of torch
+            log.warning("The GPU cannot be used (%s). Going on with the CPU.", first_line(error))
+    return torch.device("cpu")
+
+
+def _named_device(name: str) -> torch.device:
     try:
-        device = torch.device(name.lower())
-        torch.zeros(1, device=device).item()
+        return _working_device(name)
     except Exception as error:  # each backend has its own way of being absent
+        cause = f" ({first_line(error)})" if _GPU_FAULT.search(first_line(error)) else ""
         raise SimulstError(
-            f"Device {name!r} is not available. Use cpu, or cuda on a machine with a GPU."
+            f"Device {name!r} is not available{cause}. Use cpu, or cuda on a machine with a GPU."
         ) from error
+
+
+def _working_device(name: str) -> torch.device:
+    device = torch.device(name.lower())
+    with warnings.catch_warnings(action="ignore"):  # a page about an unsupported card
+        torch.ones(1, device=device).add(1).item()
     return device
 
 

@@ -2,20 +2,16 @@
 
 import importlib
 import logging
-from importlib.metadata import version
-from typing import Any
 
 import torch
 
-from simulst.errors import SimulstError
+from simulst.errors import SimulstError, first_line
 from simulst.models import download, registry
-from simulst.models.adapter import Adapter
-from simulst.models.hardware import Hardware, reporting_out_of_memory
+from simulst.models.adapter import Adapter, ModelRunner
+from simulst.models.family import Card
+from simulst.models.hardware import Hardware, reporting_device_errors
 from simulst.models.precision import Precision, count_parameters
-from simulst.models.registry import Card
 from simulst.task import Task
-
-_OLDEST_TRANSFORMERS = (5, 27)  # earlier versions silently ignore the `cache` argument
 
 log = logging.getLogger(__name__)
 
@@ -36,21 +32,14 @@ def choose(task: Task, hardware: Hardware) -> Card:
     raise SimulstError(f"Too little memory to {task}: {shortage}. Free some, or see 'simulst models'.")
 
 
-def load(card: Card, hardware: Hardware) -> Adapter:
-    adapter, precision = _read(card, hardware)
-    with reporting_out_of_memory():
-        adapter.tune(**{"int8": True} if precision == "int8" else {})
-    return adapter
+def load(card: Card, hardware: Hardware) -> ModelRunner:
+    adapter, precision = read(card, hardware)
+    with reporting_device_errors():
+        return adapter.optimize_for_inference(precision)
 
 
-def load_untuned(card: Card, hardware: Hardware) -> Any:
-    """The family's adapter before `tune`, for the plain twin."""
-    return _read(card, hardware)[0]
-
-
-def _read(card: Card, hardware: Hardware) -> tuple[Any, Precision]:
-    if tuple(map(int, version("transformers").split(".")[:2])) < _OLDEST_TRANSFORMERS:
-        raise SimulstError(f"transformers {version('transformers')} is too old. Upgrade it to 5.27 or later.")
+def read(card: Card, hardware: Hardware) -> tuple[Adapter, Precision]:
+    """The weights as they are published, which is how the reference takes them."""
     parameters = card.parameters or count_parameters(
         download.weight_files(card, download.fetch(card)), card.family.unused_weights
     )
@@ -61,13 +50,13 @@ def _read(card: Card, hardware: Hardware) -> tuple[Any, Precision]:
     folder = download.fetch(card)
     family = importlib.import_module(card.family.module)
     try:
-        with reporting_out_of_memory():
+        with reporting_device_errors():
             dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
             return family.load(folder, download.weight_files(card, folder), hardware.device, dtype), precision
     except SimulstError:
         raise
     except Exception as error:  # three libraries parse the small files, and one raises a bare Exception
-        cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+        cause = f"{type(error).__name__}: {first_line(error)}"
         raise SimulstError(
             f"{folder} is damaged or altered ({cause}). Delete it and fetch it again."
         ) from error

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from simulst.errors import SimulstError, read_text
+from simulst.errors import SimulstError, read_text, require_known_format
 from simulst.streaming.commit import Commit
 
 FORMAT = 1
@@ -24,7 +24,8 @@ def event_line(commit: Commit) -> str:
     times = {
         name: round(getattr(commit, name), 3) for name in ("start", "end", "audio_time", "compute_delay")
     }
-    return json.dumps({"text": commit.text, **times, "format": FORMAT}, ensure_ascii=False) + "\n"
+    record = {"text": commit.text, **times, "language": commit.language, "format": FORMAT}
+    return json.dumps(record, ensure_ascii=False) + "\n"
 
 
 def read_events(path: Path) -> list[Event]:
@@ -35,10 +36,7 @@ def read_events(path: Path) -> list[Event]:
 def _parse(line: str, place: str) -> Event:
     try:
         record = json.loads(line)
-        if record.get("format", FORMAT) > FORMAT:
-            raise SimulstError(
-                f"{place}: log format {record['format']} is newer than this simulst. Upgrade it."
-            )
+        require_known_format(place, record.get("format", FORMAT), FORMAT)
         delay = record.get("compute_delay")
         event = Event(record["text"], float(record["audio_time"]), None if delay is None else float(delay))
         if isinstance(event.text, str) and math.isfinite(event.audio_time + (event.compute_delay or 0)):

@@ -9,6 +9,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from simulst.streaming.commit import Stream
+from simulst.streaming.live import Reading
 
 _BAR_CELLS = 20
 _METER_FLOOR_DB = -60
@@ -28,13 +29,6 @@ class Progress:
             f"{_clock_face(done_s)}{total}  {done_s / max(monotonic() - self.began_s, 1e-3):.1f}x real time"
         )
         yield _line(done_s / self.duration_s if self.duration_s else None, "cyan", words, "cyan", options)
-
-
-@dataclass(frozen=True)
-class Reading:
-    audio_s: float
-    peak: float
-    lag_s: float
 
 
 @dataclass

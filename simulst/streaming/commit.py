@@ -24,6 +24,8 @@ class Commit:
     """Seconds of audio that had been read when this was committed."""
     compute_delay: float = 0.0
     """Seconds that computing adds to `audio_time` for a live listener, backlog included."""
+    language: str = ""
+    """The language of the text, as a tag such as `de` or `zh-Hant`."""
 
     @property
     def text(self) -> str:
@@ -54,6 +56,9 @@ class Stream(Protocol):
 
     def finish(self) -> list[Commit]:
         """Commit all that is still owed, and end the stream."""
+
+    def close(self) -> None:
+        """End the stream without what is still owed."""
 
 
 class Sink(Protocol):

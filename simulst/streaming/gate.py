@@ -1,4 +1,4 @@
-"""The voice gate: speech passes with a margin, and the rest never reaches the model."""
+"""The voice gate (VAD): speech passes with a margin, and the rest never reaches the model."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from simulst.samples import Samples, to_samples
 
-# The gate opens once the detector's excess over _DOUBTFUL adds up to _ENOUGH_EVIDENCE: five frames of
+# The gate opens once the detector's excess over _SPEECH_PROB adds up to _ENOUGH_EVIDENCE: five frames of
 # clear speech, or more of unclear. A creak or a cough, on which models invent text, stays short of that.
-# Waiting loses nothing, because the passage begins before the evidence did.
-_DOUBTFUL, _ENOUGH_EVIDENCE = 0.4, 2.5
-_LEAD_IN, _LONGEST_ONSET = to_samples(0.5), to_samples(3.0)
-_STAYS_OPEN_AT = 0.2
+# Waiting loses nothing, because the speech that is passed on begins before the evidence did.
+_SPEECH_PROB, _ENOUGH_EVIDENCE = 0.4, 2.5
+_PRE_ROLL, _LONGEST_ONSET = to_samples(0.5), to_samples(3.0)
+_STAY_OPEN_PROB = 0.2
 
 
 class Detector(Protocol):
@@ -24,8 +24,8 @@ class Detector(Protocol):
 
 
 @dataclass(frozen=True)
-class Passage:
-    """Audio for the model. Passages follow one another without a gap until one closes."""
+class SpeechChunk:
+    """Audio for the model. Chunks follow one another without a gap until one closes."""
 
     start: int
     samples: Samples
@@ -48,42 +48,42 @@ class VoiceGate:
         self._evidence = 0.0
         self._since = sample  # when closed, where the evidence begins; when open, where the pause does
 
-    def push(self, chunk: Samples) -> list[Passage]:
+    def push(self, chunk: Samples) -> list[SpeechChunk]:
         self._held = np.concatenate([self._held, chunk])
         end, frame = self._held_from + len(self._held), self._detector.frame
         frames = self._between(self._judged, end - (end - self._judged) % frame).reshape(-1, frame)
-        verdicts, passages = self._detector(frames), []
-        self._voiced = np.append(self._voiced, np.repeat(verdicts >= _DOUBTFUL, frame))
-        for speech in verdicts.tolist():
+        probs, chunks = self._detector(frames), []
+        self._voiced = np.append(self._voiced, np.repeat(probs >= _SPEECH_PROB, frame))
+        for prob in probs.tolist():
             self._judged += frame
             if not self._open:
-                self._await_speech(speech)
-            elif speech >= _STAYS_OPEN_AT:
+                self._await_speech(prob)
+            elif prob >= _STAY_OPEN_PROB:
                 self._since = self._judged
             elif self._judged - self._since >= self._pause:
-                passages.append(self._pass(self._judged, closes=True))
+                chunks.append(self._pass(self._judged, closes=True))
                 self._open, self._evidence, self._since = False, 0.0, self._judged
         if self._open:
-            passages.append(self._pass(end))
+            chunks.append(self._pass(end))
         keep_from = max(self._held_from, self._judged - _LONGEST_ONSET)
         self._voiced = self._voiced[keep_from - self._held_from :]
         self._held, self._held_from = self._between(keep_from, end), keep_from
-        return passages
+        return chunks
 
-    def _await_speech(self, speech: float) -> None:
-        self._evidence = max(0.0, self._evidence + speech - _DOUBTFUL)
+    def _await_speech(self, prob: float) -> None:
+        self._evidence = max(0.0, self._evidence + prob - _SPEECH_PROB)
         if not self._evidence:
             self._since = self._judged
         elif self._evidence >= _ENOUGH_EVIDENCE:
-            self._passed = max(self._passed, self._since - _LEAD_IN, self._judged - _LONGEST_ONSET)
+            self._passed = max(self._passed, self._since - _PRE_ROLL, self._judged - _LONGEST_ONSET)
             self._open, self._since = True, self._judged
 
-    def _pass(self, end: int, closes: bool = False) -> Passage:
+    def _pass(self, end: int, closes: bool = False) -> SpeechChunk:
         voiced = np.pad(self._voiced, (0, end - self._judged), "edge")
         voiced = voiced[self._passed - self._held_from : end - self._held_from]
-        passage = Passage(self._passed, self._between(self._passed, end), closes, voiced)
+        speech = SpeechChunk(self._passed, self._between(self._passed, end), closes, voiced)
         self._passed = end
-        return passage
+        return speech
 
     def _between(self, start: int, end: int) -> Samples:
         return self._held[start - self._held_from : end - self._held_from]

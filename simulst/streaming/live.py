@@ -2,25 +2,43 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from time import perf_counter
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from simulst.audio.capture import Capture
-from simulst.outputs.status import Reading
-from simulst.samples import to_seconds
+from simulst.samples import Samples, to_seconds
 from simulst.streaming.commit import Commit
-from simulst.streaming.stream import ChunkedStream
+from simulst.streaming.scheduler import Work
+from simulst.streaming.stream import ChunkedStream, Update
 
 _POLL_S = 0.1
 
 log = logging.getLogger(__name__)
 
 
+class LiveSource(Protocol):
+    """Audio that is recorded while the model works."""
+
+    captured: int
+    peak: float
+    ended: bool
+
+    def take(self, wait_s: float) -> tuple[int, Samples]:
+        """How many samples were dropped for being too old, and those that have arrived after them."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    audio_s: float
+    peak: float
+    lag_s: float
+
+
 class Listener:
     """When a step overruns, the next one takes all that has arrived since."""
 
-    def __init__(self, stream: ChunkedStream, capture: Capture) -> None:
+    def __init__(self, stream: ChunkedStream, capture: LiveSource) -> None:
         self._stream, self._capture = stream, capture
         self._skipped = 0
         self._step_times_s: list[float] = []
@@ -42,7 +60,7 @@ class Listener:
             if skipped:
                 yield self._skip(skipped)
             self._stream.buffer(samples)
-            yield self._timed(self._stream.finish if last else self._stream.catch_up)
+            yield self._timed(self._stream.end() if last else self._stream.advance(catch_up=True))
 
     def summary(self) -> str:
         text = f"Heard {to_seconds(self._capture.captured):.0f} s"
@@ -59,16 +77,14 @@ class Listener:
             start_s,
             start_s + to_seconds(length),
         )
-        return self._timed(lambda: self._stream.skip(length))
+        return self._timed(self._stream.skip(length))
 
-    def _timed(self, step: Callable[[], list[Commit]]) -> list[Commit]:
-        policy = self._stream.policy
-        began_s, calls, self._busy_from_s = perf_counter(), policy.model_calls, self._stream.audio_time
-        commits = step()
-        model_ran = policy.model_calls > calls
-        if model_ran:
-            self._step_times_s.append(perf_counter() - began_s)
-        if model_ran or policy.is_idle:
+    def _timed(self, work: Work[Update]) -> list[Commit]:
+        self._busy_from_s = self._stream.audio_time
+        update = self._stream.run(work)
+        if update.model_time_s is not None:
+            self._step_times_s.append(update.model_time_s)
+        if update.model_time_s is not None or self._stream.policy.is_idle:
             self._last_lag_s = to_seconds(self._capture.captured) - self._busy_from_s
         self._busy_from_s = None
-        return commits
+        return update.commits

@@ -1,86 +1,69 @@
 """The contract between the attention policy and the models that it drives."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simulst.samples import Samples
 from simulst.settings import Settings
+from simulst.streaming.scheduler import Runner
 
 Tokens = tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Step:
-    """A request to continue `kept`, the committed text that belongs to `audio`."""
+class Session(Protocol):
+    """A model's side of one stream: its prompt, its decoding options and what it reuses between steps."""
 
-    audio: Samples
-    kept: Tokens = ()
-    draft: Tokens = ()
-    """A guess at the answer. It saves time when right and never changes the result."""
-    limit: int = Settings.max_new_tokens
-    """The most tokens to add."""
-    carried: Any = None
-    """What the stream's last hypothesis carried."""
-    least: int = 0
-    """The fewest tokens to add."""
-    opens_sentence: bool = False
-    """Nothing is kept, and no sentence is unfinished."""
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """A model's greedy continuation, and where in the audio it looked."""
-
-    tokens: Tokens
-    ended: bool
-    """The model stopped by itself, not at the token limit."""
-    attention: NDArray[np.float32]
-    """[kept + new + ended, frames]. Row i belongs to the position that predicts token i."""
-    frame_starts: NDArray[np.int64]
-    """[frames], in samples from the start of the window."""
-    chances: tuple[float, ...] = ()
-    """The probability that the model gave each of `tokens`."""
-    carried: Any = None
-    """What the model wants to know at this stream's next step."""
-    turned: bool = False
-    """The speech has turned to another language."""
-
-
-class Decoder(Protocol):
-    """A model at work on a task. It keeps nothing of a stream, so one serves many."""
+    @property
+    def runner(self) -> Runner:
+        """Answers each `DecodeRequest` with a `Hypothesis`."""
 
     @property
     def frames_per_second(self) -> float: ...
 
-    def decode(self, steps: Sequence[Step]) -> list[Hypothesis]:
-        """Answer steps of different streams together, each as if it were alone."""
-
-    def spell(self, tokens: Sequence[int]) -> list[bytes]:
+    def token_bytes(self, tokens: Sequence[int]) -> list[bytes]:
         """The UTF-8 bytes of each token. A token may end inside a character."""
 
     def as_opening(self, tokens: Tokens) -> Tokens:
         """The same text, tokenised as the model would write it at the start of its answer."""
 
-
-class Call(NamedTuple):
-    decoder: Decoder
-    step: Step
+    def close(self) -> None:
+        """Free what is held for later steps."""
 
 
-Result = TypeVar("Result")
-Work = Generator[Call, Hypothesis, Result]
-"""A computation that hands out its model calls, so that those of many streams can share a pass."""
+@dataclass(frozen=True)
+class DecodeRequest:
+    """A request to continue `prefix`, the committed text that belongs to `audio`."""
+
+    session: Session
+    audio: Samples
+    prefix: Tokens = ()
+    draft: Tokens = ()
+    """For speculative decoding: it saves time when right and never changes the result."""
+    max_new_tokens: int = Settings.max_new_tokens
+    min_new_tokens: int = 0
+    opens_sentence: bool = False
+    """There is no prefix, and no sentence is unfinished."""
+
+    @property
+    def runner(self) -> Runner:
+        return self.session.runner
 
 
-def complete(work: Work[Result]) -> Result:
-    """Make the calls one by one."""
-    try:
-        decoder, step = next(work)
-        while True:
-            decoder, step = work.send(decoder.decode([step])[0])
-    except StopIteration as finished:
-        return finished.value
+@dataclass(frozen=True)
+class Hypothesis:
+    """A model's continuation, and where in the audio it looked."""
+
+    tokens: Tokens
+    ended: bool
+    """The model stopped by itself, not at the token limit."""
+    attention: NDArray[np.float32]
+    """[prefix + new + ended, frames]. Row i belongs to the position that predicts token i."""
+    frame_starts: NDArray[np.int64]
+    """[frames], in samples from the start of the window."""
+    probs: tuple[float, ...] = ()
+    """The probability that the model gave each of `tokens`."""
+    language_changed: bool = False

@@ -1,6 +1,7 @@
-"""The stream of every method: it keeps the clock and the gate, and steps a policy once a chunk."""
+"""The stream of every method: it keeps the clock and the voice gate, and steps a policy once a chunk."""
 
-from dataclasses import replace
+import logging
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Protocol
 
@@ -9,18 +10,20 @@ from numpy.typing import ArrayLike
 
 from simulst.errors import SimulstError
 from simulst.samples import SAMPLE_RATE, Samples, finite, to_samples, to_seconds
-from simulst.settings import Settings
+from simulst.settings import ResolvedSettings
 from simulst.streaming.commit import Commit
-from simulst.streaming.gate import Detector, Passage, VoiceGate
-from simulst.streaming.request import Work, complete
+from simulst.streaming.gate import Detector, SpeechChunk, VoiceGate
+from simulst.streaming.scheduler import Scheduler, Ticket, Work
 from simulst.streaming.transcript import Transcript
 
-_OFFSET_MEMORY = to_samples(10)
-_HARMLESS_OFFSET = 5e-4  # removing less would only put clicks into silence
+_DC_OFFSET_MEMORY = to_samples(10)
+_HARMLESS_DC_OFFSET = 5e-4  # removing less would only put clicks into silence
+
+log = logging.getLogger(__name__)
 
 
 class Policy(Protocol):
-    """A method of turning passages of speech into words."""
+    """A method of turning speech into words."""
 
     transcript: Transcript
     model_calls: int
@@ -32,23 +35,39 @@ class Policy(Protocol):
     def is_idle(self) -> bool:
         """No audio is waiting for its text."""
 
-    def hear(self, passage: Passage) -> Work[None]:
-        """Add what is safe to the transcript; if the passage closes, all that is owed."""
+    def process(self, speech: SpeechChunk) -> Work[None]:
+        """Add what is safe to the transcript; if the chunk closes its utterance, all that is owed."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Update:
+    """What a stream has to report since its last update."""
+
+    commits: list[Commit]
+    notices: list[str]
+    model_time_s: float | None
+    """How long the steps took that called the model; None if none did."""
 
 
 class ChunkedStream:
-    def __init__(self, policy: Policy, settings: Settings, detector: Detector | None = None) -> None:
-        self.policy = policy
-        self._gate: VoiceGate | None = None
-        if detector:
-            assert settings.pause_s is not None
-            self._gate = VoiceGate(detector, to_samples(settings.pause_s))
+    """`advance`, `skip` and `end` return work for a scheduler. `push` and `finish` do it at once."""
+
+    def __init__(
+        self, policy: Policy, settings: ResolvedSettings, language: str, detector: Detector | None = None
+    ) -> None:
+        self.policy, self._language = policy, language
+        self._gate = VoiceGate(detector, to_samples(settings.pause_s)) if detector else None
         self._chunk = to_samples(settings.chunk_s)
         self._pending: Samples = np.zeros(0, np.float32)
         self._read = 0
-        self._offset = 0.0
+        self._dc_offset = 0.0
         self._busy_until_s = 0.0
         self._finished = False
+        self._commits: list[Commit] = []
+        self._model_time_s: float | None = None
+        self._running: Ticket[Update] | None = None
 
     @property
     def draft(self) -> str:
@@ -59,23 +78,23 @@ class ChunkedStream:
         return to_seconds(self._read + len(self._pending))
 
     def push(self, samples: ArrayLike) -> list[Commit]:
-        return complete(self.pushing(samples))
+        self.buffer(samples)
+        return self.run(self.advance()).commits
 
     def finish(self) -> list[Commit]:
-        return complete(self.finishing())
+        return self.run(self.end()).commits
 
-    def pushing(self, samples: ArrayLike) -> Work[list[Commit]]:
-        self.buffer(samples)
-        audio, whole = self._pending, len(self._pending) - len(self._pending) % self._chunk
-        self._pending = audio[whole:].copy()
-        commits = []
-        for start in range(0, whole, self._chunk):
-            commits += yield from self._take(audio[start : start + self._chunk], last=False)
-        return commits
-
-    def finishing(self) -> Work[list[Commit]]:
+    def close(self) -> None:
+        """End the stream without the words that it still owes."""
         self._finished = True
-        return self._take(self._take_pending(), last=True)
+        self.policy.close()
+
+    def run(self, work: Work[Update]) -> Update:
+        """Do this stream's `work` alone, and log its notices. What an error interrupted is done first."""
+        if self._running and self._running.request:
+            self._commits = self._complete(self._running).commits
+        self._running = Ticket(work)
+        return self._complete(self._running)
 
     def buffer(self, samples: ArrayLike) -> None:
         """Add audio without stepping."""
@@ -83,43 +102,61 @@ class ChunkedStream:
             raise SimulstError("This stream has finished. Open another for more audio.")
         self._pending = np.concatenate([self._pending, _as_samples(samples)])
 
-    def catch_up(self) -> list[Commit]:
-        """One step over all that is buffered, if that is at least a chunk."""
-        is_due = len(self._pending) >= self._chunk
-        return complete(self._take(self._take_pending(), last=False)) if is_due else []
+    def advance(self, *, catch_up: bool = False) -> Work[Update]:
+        """One step for each whole chunk that is buffered or, to catch up, one step for all of it."""
+        while len(self._pending) >= self._chunk:
+            yield from self._step(len(self._pending) if catch_up else self._chunk)
+        self._pending = self._pending.copy()  # a view would keep all that was pushed in memory
+        return self._update()
 
-    def skip(self, length: int) -> list[Commit]:
+    def skip(self, length: int) -> Work[Update]:
         """Translate what has been heard to its end, then let `length` samples pass unheard."""
-        commits = complete(self._take(self._take_pending(), last=True))
+        yield from self._step(len(self._pending), closes=True)
         self._read += length
         if self._gate:
             self._gate.restart(self._read)
-        return commits
+        return self._update()
 
-    def _take_pending(self) -> Samples:
-        pending, self._pending = self._pending, self._pending[:0]
-        return pending
+    def end(self) -> Work[Update]:
+        self._finished = True
+        yield from self._step(len(self._pending), closes=True)
+        self.close()
+        return self._update()
 
-    def _take(self, chunk: Samples, last: bool) -> Work[list[Commit]]:
-        began_s = perf_counter()
-        chunk = self._centred(chunk)
-        passages = self._gate.push(chunk) if self._gate else [Passage(self._read, chunk)]
+    def _step(self, length: int, closes: bool = False) -> Work[None]:
+        began_s, calls = perf_counter(), self.policy.model_calls
+        chunk, self._pending = self._without_dc_offset(self._pending[:length]), self._pending[length:]
+        speech = self._gate.push(chunk) if self._gate else [SpeechChunk(self._read, chunk)]
         self._read += len(chunk)
-        for passage in passages:
-            yield from self.policy.hear(replace(passage, closes=True) if last else passage)
+        for each in speech:
+            yield from self.policy.process(replace(each, closes=True) if closes else each)
+        elapsed_s, audio_time = perf_counter() - began_s, to_seconds(self._read)
+        if self.policy.model_calls > calls:
+            self._model_time_s = (self._model_time_s or 0) + elapsed_s
         # A live listener also waits for earlier steps that have not finished.
-        audio_time = to_seconds(self._read)
-        self._busy_until_s = max(self._busy_until_s, audio_time) + perf_counter() - began_s
-        words = self.policy.transcript.take()
-        return [Commit(words, audio_time, self._busy_until_s - audio_time)] if words else []
+        self._busy_until_s = max(self._busy_until_s, audio_time) + elapsed_s
+        if words := self.policy.transcript.take_words():
+            self._commits.append(Commit(words, audio_time, self._busy_until_s - audio_time, self._language))
 
-    def _centred(self, chunk: Samples) -> Samples:
-        """Remove a constant offset, which would pass for loudness."""
+    def _update(self) -> Update:
+        update = Update(self._commits, self.policy.transcript.take_notices(), self._model_time_s)
+        self._commits, self._model_time_s = [], None
+        return update
+
+    @staticmethod
+    def _complete(ticket: Ticket[Update]) -> Update:
+        update = Scheduler().complete(ticket)
+        for notice in update.notices:
+            log.warning("%s", notice)
+        return update
+
+    def _without_dc_offset(self, chunk: Samples) -> Samples:
+        """A constant offset would pass for loudness."""
         if not len(chunk):
             return chunk
-        weight = len(chunk) / min(self._read + len(chunk), max(_OFFSET_MEMORY, len(chunk)))
-        self._offset += weight * (float(chunk.mean()) - self._offset)
-        return chunk - np.float32(self._offset) if abs(self._offset) > _HARMLESS_OFFSET else chunk
+        weight = len(chunk) / min(self._read + len(chunk), max(_DC_OFFSET_MEMORY, len(chunk)))
+        self._dc_offset += weight * (float(chunk.mean()) - self._dc_offset)
+        return chunk - np.float32(self._dc_offset) if abs(self._dc_offset) > _HARMLESS_DC_OFFSET else chunk
 
 
 def _as_samples(samples: ArrayLike) -> Samples:

@@ -17,6 +17,7 @@ _UNPRINTABLE = regex.compile(r"[\p{Cc}\ufffd\u202a-\u202e\u2066-\u2069]")
 
 _CLOSERS = r"""["'\p{Pe}\p{Pf}\p{Pi}]*$"""
 _STRONG_END = regex.compile(r"[\p{Sentence_Terminal}:;：；…]" + _CLOSERS)
+_FULL_STOP = regex.compile(r"\p{Sentence_Terminal}" + _CLOSERS)
 _WEAK_END = regex.compile(r"[,，、،–—]" + _CLOSERS)
 _ABBREVIATION = regex.compile(
     r"""^\W*(?:
@@ -92,6 +93,11 @@ def ends_sentence(word: str, language: str) -> bool:
     if _ABBREVIATION.match(word) or (language in _ORDINAL_DOT_LANGUAGES and _ORDINAL.match(word)):
         return False
     return _STRONG_END.search(word) is not None
+
+
+def ends_with_full_stop(word: str, language: str) -> bool:
+    """Like `ends_sentence`, without the colon and semicolon, after which lower case may follow."""
+    return ends_sentence(word, language) and _FULL_STOP.search(word.strip()) is not None
 
 
 def ends_clause(word: str) -> bool:

@@ -5,26 +5,27 @@ import numpy as np
 from simulst.samples import to_samples, to_seconds
 from simulst.streaming.attention.alignment import Alignment
 from simulst.streaming.commit import Word
-from simulst.streaming.text import is_unspaced, word_spans
+from simulst.streaming.text import ends_with_full_stop, is_unspaced, word_spans
 
 _LONGEST_WORD = to_samples(0.6)
+_REMEMBERED_CHARACTERS = 16  # more than any abbreviation has
 
 
 class Transcript:
-    """Remembers only its last character and time, however long the stream."""
+    """Remembers only its last word and time, however long the stream."""
 
     def __init__(self) -> None:
         self._words: list[Word] = []
-        self._last_character = ""
+        self._notices: list[str] = []
+        self._last_word = ""
         self._clock = 0
 
-    @property
-    def is_between_sentences(self) -> bool:
-        return self._last_character in ("", ".", "?", "!")
+    def is_between_sentences(self, language: str) -> bool:
+        return not self._last_word or ends_with_full_stop(self._last_word, language)
 
     def add(self, alignment: Alignment, end: int, window_start: int, window_end: int) -> None:
         """Append the new tokens of `alignment` up to `end`."""
-        first = alignment.kept
+        first = alignment.n_prefix
         spans = [(first + a, first + b) for a, b in word_spans(alignment.pieces[first:end])]
         # Sorted, because text is read in order even where the translation reorders the speech.
         times = window_start + np.sort(alignment.positions[first:])
@@ -37,21 +38,30 @@ class Transcript:
                 following = int(times[stop - first]) if stop < len(alignment.tokens) else window_end
                 self._clock = max(began, min(following, int(times[stop - first - 1]) + _LONGEST_WORD))
                 self._words.append(Word(text, to_seconds(began), to_seconds(self._clock)))
-                self._last_character = text[-1]
+                self._last_word = (self._last_word + text).rpartition(" ")[2][-_REMEMBERED_CHARACTERS:]
+
+    def add_gap(self, start: int, end: int) -> None:
+        """Note that the speech between two samples got no text."""
+        times = f"from {to_seconds(start):.1f} s to {to_seconds(end):.1f} s"
+        self._notices.append(f"The model gave no text for the speech {times}.")
 
     def joined(self, text: str, opens: bool) -> str:
         """`text` as it continues the transcript. Where it `opens` an answer, its own spacing is no guide."""
         bare = text.lstrip()
-        if not bare or not self._last_character:
+        if not bare or not self._last_word:
             return bare
         if opens:
-            return bare if is_unspaced(self._last_character) or is_unspaced(bare[0]) else f" {bare}"
+            return bare if is_unspaced(self._last_word[-1]) or is_unspaced(bare[0]) else f" {bare}"
         return text
 
-    def take(self) -> tuple[Word, ...]:
+    def take_words(self) -> tuple[Word, ...]:
         """The words added since the last call."""
         words, self._words = tuple(self._words), []
         return words
+
+    def take_notices(self) -> list[str]:
+        notices, self._notices = self._notices, []
+        return notices
 
     @staticmethod
     def _follows_space(alignment: Alignment, token: int) -> bool:

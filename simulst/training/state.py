@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 
-from simulst.errors import SimulstError
+from simulst.errors import SimulstError, require_known_format
 from simulst.files import write_whole
 
 FORMAT = 1
@@ -56,10 +56,7 @@ class Snapshot:
         try:
             with safe_open(path, "pt") as file:
                 metadata = file.metadata()
-            if int(metadata["format"]) > FORMAT:
-                raise SimulstError(
-                    f"{path}: format {metadata['format']} is newer than this simulst. Upgrade it."
-                )
+            require_known_format(path, int(metadata["format"]), FORMAT)
             tensors = safetensors.torch.load(path.read_bytes())
             weights, optimizer = (
                 {name.removeprefix(part): value for name, value in tensors.items() if name.startswith(part)}

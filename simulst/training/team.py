@@ -43,12 +43,12 @@ class Team:
     @contextmanager
     def leader_first(self) -> Iterator[None]:
         if not self.leads:
-            self.leaders(0)
+            self.broadcast(0)
         yield
         if self.leads:
-            self.leaders(0)
+            self.broadcast(0)
 
-    def leaders(self, *values: float) -> list[float]:
+    def broadcast(self, *values: float) -> list[float]:
         """The leader's values, in every process."""
         if self.size == 1:
             return list(values)

@@ -98,7 +98,7 @@ class Trainer:
             self._step(objective, next(feed))
             position.elapsed_s = monotonic() - origin_s
             progress = self._progress(monotonic() - step_began_s, budget_s)
-            position.progress, signalled = team.leaders(progress, stopped())
+            position.progress, signalled = team.broadcast(progress, stopped())
             stopping = bool(signalled)
             validates = _crossed(before, position.progress, self._settings.validations)
             if validates or _crossed(before, position.progress, _HISTORY_ENTRIES):

@@ -18,7 +18,9 @@ def dev_scores(model: Mocha, dev: Corpus, count: int) -> dict[str, float]:
     chosen = np.unique(np.linspace(0, len(dev.segments) - 1, count).astype(int))
     references = [dev.segments[index].target for index in chosen]
     decoded = (_emissions(model, _frames(model, dev.mels(index))) for index in chosen)
-    texts = [to_text(model.pieces.spell(token for token, _ in emissions)).strip() for emissions in decoded]
+    texts = [
+        to_text(model.pieces.token_bytes(token for token, _ in emissions)).strip() for emissions in decoded
+    ]
     return {
         "dev_chrf": sacrebleu.corpus_chrf(texts, [references]).score,
         "dev_bleu": sacrebleu.corpus_bleu(texts, [references], force=True).score,
@@ -32,7 +34,7 @@ def example_alignment(model: Mocha, dev: Corpus) -> tuple[list[str], np.ndarray,
     tokens, stops = zip(*_emissions(model, frames) or [Emission(END, 0)], strict=True)
     lengths, targets = (torch.tensor([each], device=frames.device) for each in (frames.shape[1], tokens))
     _, log_alpha = model.network.follow(frames, lengths, targets)
-    names = [to_text([piece]).strip() or "(end)" for piece in model.pieces.spell(tokens)]
+    names = [to_text([piece]).strip() or "(end)" for piece in model.pieces.token_bytes(tokens)]
     return names, log_alpha[0].exp().cpu().numpy(), list(stops)
 
 

@@ -1,7 +1,7 @@
 """Many streams in each pass."""
 
 import json
-from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -9,14 +9,13 @@ import soundfile
 import torch
 
 from simulst import Settings
-from simulst.batch import worker
 from simulst.batch.jobs import Job
 from simulst.batch.worker import Worker
-from simulst.models.speech_llm.adapter import SpeechLLMDecoder
-from simulst.streaming.request import Step
+from simulst.models.speech_llm.runner import SpeechLLMRunner
 from simulst.task import Task
-from tests.support.loaders import tuned
+from tests.support.loaders import assert_same, optimized
 from tests.support.sounds import decoded, run, silence, speech
+from tests.support.talks import answers, mixed_talks
 
 SHORT = Settings(cutoff_s=0.4, max_window_s=5, max_new_tokens=8)
 TASKS = {"phi4": Task.of("en", "de"), "qwen3-omni": Task.of("en", "de"), "whisper": Task.of(None, "en")}
@@ -55,43 +54,35 @@ def assert_same_as_alone(model, task, settings, jobs):
 
 @pytest.mark.parametrize("family", TASKS)
 def test_each_file_reads_as_it_does_alone(tiny, family, jobs):
-    assert_same_as_alone(tuned(tiny(family).folder), TASKS[family], SHORT, jobs)
+    assert_same_as_alone(optimized(tiny(family).folder), TASKS[family], SHORT, jobs)
 
 
 def test_so_it_does_with_real_weights(whisper_name, jobs):
-    assert_same_as_alone(tuned(whisper_name), Task.of(None, "en"), Settings(), jobs[1:])
+    assert_same_as_alone(optimized(whisper_name), Task.of(None, "en"), Settings(), jobs[1:])
 
 
 @pytest.mark.parametrize("family", TASKS)
-def test_ragged_steps_equal_single_ones(tiny, family):
-    settings = replace(SHORT, repetition_penalty=1.2)
-    decoder = tuned(tiny(family).folder).adapter.decoder(TASKS[family], settings)
-    steps = [
-        Step(speech(0, 9)),
-        Step(speech(3, 3.4), kept=(300,) * 20),
-        Step(speech(5, 8), (301,), draft=(7, 8)),
-    ]
-    steps = [replace(step, limit=limit) for step, limit in zip(steps, (9, 4, 7), strict=True)]
-    alone = [decoder.decode([step])[0] for step in steps]
-    steps[0] = replace(steps[0], draft=alone[0].tokens[:5])
-    for actual, expected in zip(decoder.decode(steps), alone, strict=True):
-        assert (actual.tokens, actual.ended) == (expected.tokens, expected.ended)
-        np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
+def test_different_tasks_in_one_batch_equal_each_alone(tiny, family):
+    model = optimized(tiny(family).folder)
+    alone = [answers(work)[0] for work in mixed_talks(model)]
+    model.reserve(TASKS[family], SHORT, streams=5)
+    for actual, expected in zip(chain(*answers(*mixed_talks(model))), chain(*alone), strict=True):
+        assert_same(actual, expected)
 
 
 def with_memory_for(streams, monkeypatch):
-    answer = SpeechLLMDecoder._answer
+    complete = SpeechLLMRunner._complete
 
-    def limited(self, audios, *rest):
-        if len(audios) > streams:
+    def limited(self, steps):
+        if len(steps) > streams:
             raise torch.OutOfMemoryError
-        return answer(self, audios, *rest)
+        return complete(self, steps)
 
-    monkeypatch.setattr(SpeechLLMDecoder, "_answer", limited)
+    monkeypatch.setattr(SpeechLLMRunner, "_complete", limited)
 
 
 def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(tiny, jobs, monkeypatch):
-    crowded, roomy = (Worker(tuned(tiny("phi4").folder), TASKS["phi4"], SHORT, 5) for _ in range(2))
+    crowded, roomy = (Worker(optimized(tiny("phi4").folder), TASKS["phi4"], SHORT, 5) for _ in range(2))
     expected = results(roomy.work_through(jobs))
     with_memory_for(1, monkeypatch)
     assert results(crowded.work_through(jobs)) == expected
@@ -100,7 +91,7 @@ def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(tiny, jobs, m
 
 def test_a_file_that_does_not_fit_alone_fails_alone(tiny, jobs, monkeypatch):
     with_memory_for(0, monkeypatch)
-    rounds = Worker(tuned(tiny("phi4").folder), TASKS["phi4"], SHORT).work_through(jobs[3:])
+    rounds = Worker(optimized(tiny("phi4").folder), TASKS["phi4"], SHORT).work_through(jobs[3:])
     faults = {outcome.job.name: outcome.fault for news in rounds for outcome in news.outcomes}
     assert faults["3.wav"].startswith("Out of memory")
     assert faults["4.wav"] is None
@@ -108,6 +99,12 @@ def test_a_file_that_does_not_fit_alone_fails_alone(tiny, jobs, monkeypatch):
 
 @pytest.mark.parametrize(("room_for", "streams"), [(0.1, 1), (9, 4), (1000, 16)])
 def test_the_number_of_streams_follows_from_free_memory(tiny, monkeypatch, room_for, streams):
-    model = tuned(tiny("phi4").folder)
-    monkeypatch.setattr(worker, "free_bytes", lambda _: room_for * model.adapter.stream_bytes(SHORT))
-    assert Worker(model, TASKS["phi4"], SHORT).streams == streams
+    monkeypatch.setattr(SpeechLLMRunner, "_row_bytes", lambda *_: 1e6)
+    monkeypatch.setattr("simulst.models.runner.free_bytes", lambda _: room_for * 1e6)
+    assert Worker(optimized(tiny("phi4").folder), TASKS["phi4"], SHORT).streams == streams
+
+
+def test_a_fault_in_the_engine_is_not_blamed_on_the_file(tiny, jobs, monkeypatch):
+    monkeypatch.setattr("simulst.streaming.attention.policy.align", None)
+    with pytest.raises(TypeError):
+        list(Worker(optimized(tiny("phi4").folder), TASKS["phi4"], SHORT).work_through(jobs))

@@ -15,7 +15,7 @@ def test_a_late_step_is_found_without_translating_the_start(whisper):
     found = step_at(stream, np.array_split(audio, 97), 128)
 
     assert to_seconds(found.window_start) == pytest.approx(125, abs=0.5)
-    assert to_seconds(found.window_start + len(found.step.audio)) == 128
+    assert to_seconds(found.window_start + len(found.request.audio)) == 128
     assert stream.policy.model_calls < 6
 
 

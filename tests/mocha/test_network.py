@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from simulst import Settings
+from simulst.models.mocha.adapter import Mocha
 from simulst.models.mocha.config import Architecture
 from simulst.models.mocha.features import LogMel
 from simulst.models.mocha.network import Network
 from simulst.models.mocha.pieces import END, Pieces
-from simulst.models.mocha.policy import MochaPolicy
 from simulst.models.mocha.search import Search
+from simulst.settings import ResolvedSettings
 from simulst.streaming.stream import ChunkedStream
+from simulst.task import Task
 from tests.support.sounds import noise, run, speech, text_of, timeline
 
 PIECES = Pieces.learn(["ab ba abba baba", "b a aa bb"], 16)
@@ -124,8 +125,9 @@ def unguarded(emissions):
 
 
 def stream_of(network):
-    settings = Settings(chunk_s=0.25, max_window_s=10)
-    return ChunkedStream(MochaPolicy(network, PIECES, settings), settings)
+    settings = ResolvedSettings(chunk_s=0.25, max_window_s=10)
+    runner = Mocha(None, network, PIECES).optimize_for_inference("float32")
+    return ChunkedStream(runner.policy(Task.of("en", "de"), settings), settings, "de")
 
 
 @pytest.mark.parametrize("variant", MONOTONIC)

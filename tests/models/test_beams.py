@@ -1,46 +1,44 @@
-import pytest
-import torch
+import math
 
-from simulst.decoding.beam_search import decode_with_beams
-from simulst.decoding.greedy import Answer
+import pytest
+
+from simulst.decoding.beam_search import BeamSearch
+from simulst.decoding.generation import Generation
+from simulst.decoding.logits import Suppress
 
 STOP = 0
-# The chances of tokens 0 to 3 after each text. The likeliest first token leads nowhere.
-CHANCES = {(): [0, 0.6, 0.4, 0], (1,): [0.3, 0.3, 0.2, 0.2], (2,): [0, 0, 0.1, 0.9], (2, 3): [0.9, 0.1, 0, 0]}
+# The probs of tokens 0 to 3 after each text. The likeliest first token leads nowhere.
+PROBS = {(): [0, 0.6, 0.4, 0], (1,): [0.3, 0.3, 0.2, 0.2], (2,): [0, 0, 0.1, 0.9], (2, 3): [0.9, 0.1, 0, 0]}
 
 
-class Table:
+def search(prompt, **limits):
     """Reads each text back from the slots, as attention would."""
+    generation, cache = Generation(prompt, [STOP], beams=2, **limits), {}
+    beams = BeamSearch(generation)
+    while beams.is_open:
+        fed, predictions = beams.next_pass()
+        cache |= dict(enumerate(fed.tokens, fed.start))
+        candidates = []
+        for slots, prediction in zip(fed.beam_slots or [()], predictions, strict=True):
+            probs = enumerate(PROBS.get(tuple(map(cache.get, slots)), [0.25] * 4))
+            allowed = [(p, token) for token, p in probs if token != STOP or prediction.mask != Suppress.STOP]
+            total = sum(p for p, _ in allowed)
+            candidates.append(
+                [(math.log(p / total + 1e-9), token) for p, token in sorted(allowed, reverse=True)]
+            )
+        beams.accept(candidates)
+    return generation, [cache[slot] for slot in generation.slots]
 
-    def __init__(self):
-        self.cache = {}
 
-    def feed(self, feeds):
-        texts = []
-        for feed in feeds:
-            self.cache |= {(feed.row, slot): token for slot, token in enumerate(feed.tokens, feed.start)}
-            texts += [
-                tuple(self.cache[feed.row, slot] for slot in branch) for branch in feed.branches or [()]
-            ]
-        return (torch.tensor([CHANCES.get(text, [0.25] * 4) for text in texts]) + 1e-9).log()
-
-
-def test_beams_find_what_greedy_decoding_misses_and_respect_each_limit():
-    table, answers = (
-        Table(),
-        [Answer([9, 9], (), limit=5), Answer([9], (), limit=1), Answer([9], (), limit=2)],
-    )
-    paths = decode_with_beams(table, answers, [STOP], None, width=2)
-    assert [(answer.tokens, answer.ended) for answer in answers] == [
-        ([2, 3], True),
-        ([1], False),
-        ([2, 3], False),
-    ]
-    assert answers[0].chances == pytest.approx([0.4, 0.9])
-    assert [[table.cache[row, slot] for slot in path] for row, path in enumerate(paths)] == [[2, 3], [], [2]]
+@pytest.mark.parametrize(
+    ("limit", "tokens", "ended", "fed"),
+    [(5, [2, 3], True, [2, 3]), (1, [1], False, []), (2, [2, 3], False, [2])],
+)
+def test_beams_find_what_greedy_decoding_misses_and_respect_the_limit(limit, tokens, ended, fed):
+    generation, path = search([9, 9], max_new_tokens=limit)
+    assert (generation.tokens, generation.ended, path) == (tokens, ended, fed)
+    assert generation.probs == pytest.approx([0.4, 0.9] if limit > 1 else [0.6])
 
 
 def test_no_beam_stops_while_it_owes_tokens():
-    answer = Answer([9], (), limit=5, least=3)
-    decode_with_beams(Table(), [answer], [STOP], None, width=2)
-    assert answer.tokens[:3] == [2, 3, 1]
+    assert search([9], max_new_tokens=5, min_new_tokens=3)[0].tokens[:3] == [2, 3, 1]

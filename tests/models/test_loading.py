@@ -6,11 +6,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from simulst import SimulstError, load_model
-from simulst.models import family, hardware, loading
+from simulst.models import hardware, loading, registry
 from simulst.models.hardware import Hardware
-from simulst.models.speech_llm.decoder import PACKED_ATTENTION
 from simulst.task import Task
-from tests.support.loaders import tuned, untuned
+from tests.support.loaders import as_loaded, optimized
 
 FAMILIES = ["phi4", "qwen3-omni", "whisper"]
 
@@ -38,7 +37,7 @@ def spoiled(tiny, family, tmp_path, change):
 )
 def test_a_wrong_weight_is_an_error(tiny, family, tmp_path, change, cause):
     with pytest.raises(SimulstError, match=cause):
-        untuned(spoiled(tiny, family, tmp_path, change))
+        as_loaded(spoiled(tiny, family, tmp_path, change))
 
 
 @pytest.mark.parametrize(
@@ -48,14 +47,14 @@ def test_half_a_file_is_named(tiny, tmp_path, name):
     path = shutil.copytree(tiny("whisper").folder, tmp_path / "copy") / name
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(SimulstError, match="fetch it again"):
-        untuned(path.parent)
+        as_loaded(path.parent)
 
 
 def test_a_needed_shard_must_be_there(tiny, tmp_path):
     folder = shutil.copytree(tiny("qwen3-omni").folder, tmp_path / "copy")
     (folder / "model-00002-of-00003.safetensors").unlink()
     with pytest.raises(SimulstError, match="has no model-00002"):
-        untuned(folder)
+        as_loaded(folder)
 
 
 def test_another_architecture_is_refused(tmp_path):
@@ -64,14 +63,13 @@ def test_another_architecture_is_refused(tmp_path):
         load_model(tmp_path)
 
 
-def test_an_old_transformers_is_refused(tiny, monkeypatch):
-    monkeypatch.setattr(loading, "version", lambda _: "5.17.0")
-    with pytest.raises(SimulstError, match=r"5\.27 or later"):
-        untuned(tiny("whisper").folder)
+def test_a_dtype_that_the_family_lacks_is_refused(tiny):
+    with pytest.raises(SimulstError, match="does not run in int8"):
+        load_model(tiny("phi4").folder, dtype="int8")
 
 
 def test_phi4_config_traps(tiny):
-    network = untuned(tiny("phi4").folder).network
+    network = as_loaded(tiny("phi4").folder).network
     assert network.config.sliding_window is None
     assert network.config.audio_config.bias_max_distance == 500
     assert network.config._attn_implementation == "sdpa"
@@ -79,16 +77,14 @@ def test_phi4_config_traps(tiny):
 
 
 def test_qwen_head_is_its_own_weight(tiny):
-    network = untuned(tiny("qwen3-omni").folder).network
+    network = as_loaded(tiny("qwen3-omni").folder).network
     assert not torch.equal(network.lm_head.weight, network.get_input_embeddings().weight)
 
 
 @pytest.mark.parametrize("family", FAMILIES[:2])
-def test_vision_is_dropped_and_only_the_decoder_records(tiny, family):
-    network = tuned(tiny(family).folder).adapter.network
+def test_vision_is_dropped(tiny, family):
+    network = optimized(tiny(family).folder).runner.model.network
     assert not [name for name, _ in network.named_modules() if "image" in name or "visual" in name]
-    assert network.get_decoder().config._attn_implementation == PACKED_ATTENTION
-    assert network.config.audio_config._attn_implementation == "sdpa"
 
 
 def machine(device, gigabytes):
@@ -133,7 +129,7 @@ def test_a_large_model_on_a_cpu_is_announced_before_it_downloads(monkeypatch, ca
 
 
 def test_running_out_of_memory_is_one_line():
-    with pytest.raises(SimulstError, match="Out of memory"), hardware.reporting_out_of_memory():
+    with pytest.raises(SimulstError, match="Out of memory"), hardware.reporting_device_errors():
         torch.empty(2**55)
 
 
@@ -154,7 +150,7 @@ def test_an_absent_device_is_refused(device):
 
 def test_only_whisper_takes_int8_by_default():
     processor = Hardware(torch.device("cpu"), ("int8", "float32", "bfloat16"), 64e9)
-    assert [processor.precision_for(1e9, family) for family in family.FAMILIES] == [
+    assert [processor.precision_for(1e9, family) for family in registry.FAMILIES] == [
         "float32",
         "float32",
         "int8",

@@ -38,7 +38,7 @@ def test_the_lean_copy_is_close_with_and_without_gelu(tokens):
     torch.manual_seed(0)
     linear, inputs = torch.nn.Linear(256, 67).requires_grad_(False), torch.randn(tokens, 256)
     expected = linear(inputs)
-    lean, inputs = cpu_linear.LeanLinear(linear.bfloat16()), inputs.bfloat16()
+    lean, inputs = cpu_linear.WeightOnlyInt8Linear(linear.bfloat16()), inputs.bfloat16()
     torch.testing.assert_close(lean(inputs).float(), expected, atol=0.02, rtol=0)
     activated = cpu_linear.with_gelu(lean, inputs).float()
     torch.testing.assert_close(activated, torch.nn.functional.gelu(expected), atol=0.02, rtol=0)

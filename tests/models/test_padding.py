@@ -4,16 +4,16 @@ import pytest
 import torch
 
 from simulst.models.whisper import padding
-from simulst.models.whisper.encoder_cache import Memory
+from simulst.models.whisper.compact_cache import AudioKV
 from simulst.models.whisper.padding import fold_padding, stand_in
-from tests.support.loaders import untuned
+from tests.support.loaders import as_loaded
 
 
 def test_folding_is_exact_when_the_padding_keys_repeat():
     torch.manual_seed(0)
     keys = torch.randn(2, 5, 8).repeat_interleave(torch.tensor([100, 200, 300, 400, 500]), dim=1)
     values, query = torch.randn(2, 1500, 8), torch.randn(2, 3, 8)
-    folded = fold_padding(Memory(keys, values, torch.zeros(2, 1, 1500)), first=0)
+    folded = fold_padding(AudioKV(keys, values, torch.zeros(2, 1, 1500)), first=0)
     attend = torch.nn.functional.scaled_dot_product_attention
     torch.testing.assert_close(
         attend(query, folded.keys, folded.values, folded.bias), attend(query, keys, values)
@@ -23,7 +23,7 @@ def test_folding_is_exact_when_the_padding_keys_repeat():
 @pytest.fixture
 def model(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
-    return untuned(tiny("whisper").folder)
+    return as_loaded(tiny("whisper").folder)
 
 
 def test_the_next_start_reads_what_the_first_computed(model, monkeypatch):

@@ -14,12 +14,12 @@ from tokenizers import Tokenizer
 from transformers import Qwen2Tokenizer
 
 from simulst import Settings
-from simulst.models.family import PHI4, QWEN3_OMNI
 from simulst.models.registry import CATALOGUE
 from simulst.models.speech_llm import phi4, qwen3_omni
+from simulst.models.speech_llm.spec import PHI4, QWEN3_OMNI
 from simulst.models.weights import find_mismatch
 from simulst.task import Task
-from tests.support.loaders import plain, tuned
+from tests.support.loaders import optimized, reference
 from tests.support.sounds import ROOT, decoded, run, text_of, timeline
 
 META = torch.device("meta")
@@ -80,7 +80,7 @@ def test_every_published_qwen_tensor_is_accounted_for(shared):
 
 
 def test_phi4_prompt_is_the_model_cards(miniature):
-    model = tuned(miniature("phi4")).adapter
+    model = optimized(miniature("phi4")).runner.model
     prompt = model.prompt(Task.of("en", "de"), Settings())
     text = "<|user|><|endoftext11|>Translate the audio to German.<|end|><|assistant|>"
     tokenizer = Tokenizer.from_file(str(miniature("phi4") / "tokenizer.json"))
@@ -88,12 +88,12 @@ def test_phi4_prompt_is_the_model_cards(miniature):
     assert (model.audio_token, model.stop_tokens) == (200011, [200020, 199999])
     tricky = "l'Hôtel d'Été costs 12345€, don't ChatGPT\n\n"
     assert model.vocabulary.encode(tricky) == tokenizer.encode(tricky).ids
-    assert b"".join(model.vocabulary.spell(model.vocabulary.encode(tricky))).decode() == tricky
+    assert b"".join(model.vocabulary.token_bytes(model.vocabulary.encode(tricky))).decode() == tricky
 
 
 @pytest.mark.parametrize("system", [None, "Be brief."])
 def test_qwen_prompt_is_the_chat_templates(shared, miniature, system):
-    model = tuned(miniature("qwen3-omni")).adapter
+    model = optimized(miniature("qwen3-omni")).runner.model
     prompt = model.prompt(Task.of("en", "de"), Settings(system_prompt=system))
     instruction = "Listen to the provided English speech and produce a translation in German text."
     messages = [{"role": "user", "content": [{"type": "audio"}, {"type": "text", "text": instruction}]}]
@@ -107,12 +107,12 @@ def test_qwen_prompt_is_the_chat_templates(shared, miniature, system):
         miniature("qwen3-omni")
     ).encode(text)
     assert (model.audio_token, model.stop_tokens) == (151675, [151645, 151643])
-    assert model.vocabulary.spell([151676, 152063]) == [b"", b""]  # these have logits but no token
+    assert model.vocabulary.token_bytes([151676, 152063]) == [b"", b""]  # these have logits but no token
 
 
 @pytest.mark.parametrize("family", ["phi4", "qwen3-omni"])
 def test_a_miniature_translates_a_talk(shared, miniature, family):
-    stream = tuned(miniature(family)).stream(source="en", target="de", settings=Settings(**SHORT))
+    stream = optimized(miniature(family)).stream(source="en", target="de", settings=Settings(**SHORT))
     commits = run(stream, decoded(shared / "speech/dates-en-de.flac"))
     reference = " ".join(row["target"] for row in table(shared / "speech/dates-en-de.tsv"))
     assert jiwer.wer(reference, text_of(commits)) <= 0.02
@@ -121,7 +121,7 @@ def test_a_miniature_translates_a_talk(shared, miniature, family):
 
 @pytest.mark.parametrize("preset", ["paper", "default"])
 @pytest.mark.parametrize("family", ["phi4", "qwen3-omni"])
-def test_a_miniature_equals_its_plain_twin(shared, miniature, family, preset):
+def test_a_miniature_equals_its_reference(shared, miniature, family, preset):
     settings = (
         Settings.from_toml(ROOT / f"configs/paper-{family}.toml", **SHORT)
         if preset == "paper"
@@ -129,7 +129,7 @@ def test_a_miniature_equals_its_plain_twin(shared, miniature, family, preset):
     )
     audio = decoded(shared / "speech/dates-en-de.flac")[: 18 * 16000]
     results = []
-    for load in (tuned, plain):
+    for load in (optimized, reference):
         stream, traces = load(miniature(family)).open(Task.of("en", "de"), settings), []
         stream.policy.on_step = traces.append
         results.append((run(stream, audio), [trace.hypothesis for trace in traces]))

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import replace
 
 import jiwer
 import numpy as np
@@ -9,44 +8,56 @@ import torch
 from transformers import WhisperFeatureExtractor
 
 from simulst import Settings, SimulstError
-from simulst.decoding.kv_cache import Feed
-from simulst.models.whisper.encoder_cache import Memory
-from simulst.models.whisper.features import Spectrogram
-from simulst.models.whisper.layers import WhisperContinuation, encode
-from simulst.streaming.request import Step
+from simulst.models.log_mel import Spectrogram
+from simulst.models.whisper.compact_cache import AudioKV, encode
+from simulst.streaming.request import DecodeRequest
 from simulst.task import Task
-from tests.support.loaders import plain, tuned
+from tests.support.loaders import assert_same, open_session, optimized, reference, step
 from tests.support.sounds import decoded, noise, run, silence, speech, text_of, tone
 
 
 @pytest.mark.parametrize(
     "task", [Task.of("it", "en"), Task.of(None, "en", ["Zug"], "Berlin"), Task.of("de", "de")]
 )
-def test_a_full_window_equals_the_plain_twin(tiny, task):
-    """At 30 s there is no padding to stand in for, so the tuned path must be exact."""
-    settings = Settings(no_repeat_ngram=2)
-    fast, slow = (load(tiny("whisper").folder).adapter.decoder(task, settings) for load in (tuned, plain))
-    step = Step(noise(30), kept=(300, 301), limit=10)
-    expected = slow.decode([step])[0]
-    actual = fast.decode([replace(step, draft=(*expected.tokens[:3], 7, *expected.tokens[4:]))])[0]
+def test_a_full_window_equals_the_reference(tiny, task):
+    """At 30 s there is no padding to stand in for, so the runner must be exact."""
+    models = (load(tiny("whisper").folder) for load in (optimized, reference))
+    fast, slow = (open_session(model, task, no_repeat_ngram=2, beams=1) for model in models)
+    request = {"audio": noise(30), "prefix": (300, 301), "max_new_tokens": 10}
+    expected = step(slow, **request)
     assert len(expected.tokens) > 4
-    assert (actual.tokens, actual.ended) == (expected.tokens, expected.ended)
-    np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
+    assert_same(step(fast, **request, draft=(*expected.tokens[:3], 7, *expected.tokens[4:])), expected)
 
 
-@pytest.mark.parametrize("load", [tuned, plain])
+def test_beams_find_what_those_of_transformers_find(whisper_name):
+    models = (load(whisper_name) for load in (optimized, reference))
+    audio = np.concatenate([speech(), silence(9.8)])
+    fast, slow = (
+        step(open_session(model, Task.of("it", "en")), audio, max_new_tokens=12) for model in models
+    )
+    greedy = step(
+        open_session(optimized(whisper_name), Task.of("it", "en"), beams=1), audio, max_new_tokens=12
+    )
+    assert_same(fast, slow, atol=1e-5)
+    assert np.prod(fast.probs) > np.prod(greedy.probs)
+
+
+@pytest.mark.parametrize("load", [optimized, reference])
 @pytest.mark.parametrize("beams", [1, 4])
-def test_a_sentence_does_not_open_in_lower_case(tiny, load, beams, monkeypatch):
-    decoder = load(tiny("whisper").folder).adapter.decoder(Task.of("it", "en"), Settings(beams=beams))
-    step = Step(noise(2), limit=3, least=1)
-    usual = decoder.decode([step])[0].tokens
-    monkeypatch.setattr(decoder.model, "lower_case", [usual[0]])
-    assert decoder.decode([step])[0].tokens == usual
-    assert decoder.decode([replace(step, draft=usual, opens_sentence=True)])[0].tokens[0] != usual[0]
+def test_a_sentence_does_not_open_in_lower_case(tiny, load, beams):
+    def first_tokens(lower_case, **request):
+        model = load.__wrapped__(tiny("whisper").folder)  # one of its own
+        model.runner.model.lower_case = lower_case
+        session = open_session(model, Task.of("it", "en"), beams=beams)
+        return step(session, noise(2), max_new_tokens=3, min_new_tokens=1, **request).tokens
+
+    usual = first_tokens([])
+    assert first_tokens([usual[0]]) == usual
+    assert first_tokens([usual[0]], draft=usual, opens_sentence=True)[0] != usual[0]
 
 
 def test_lower_case_words_are_told_from_capitals_digits_and_word_ends(whisper):
-    vocabulary, lower_case = whisper.adapter.vocabulary, set(whisper.adapter.lower_case)
+    vocabulary, lower_case = whisper.runner.vocabulary, set(whisper.runner.model.lower_case)
     texts = (" a", " zoo", " To", " 3", "ing", " {")
     assert [text for text in texts if vocabulary.encode(text)[0] in lower_case] == [" a", " zoo"]
 
@@ -55,11 +66,13 @@ def test_lower_case_words_are_told_from_capitals_digits_and_word_ends(whisper):
 def test_the_spectrogram_equals_that_of_transformers(bins):
     audio = np.concatenate([speech(0, 3), silence(1)])
     stock = WhisperFeatureExtractor(feature_size=bins)(audio, sampling_rate=16000, padding="longest")
-    np.testing.assert_allclose(Spectrogram(bins)(audio), stock["input_features"][0], atol=1e-4)
+    np.testing.assert_allclose(
+        Spectrogram(bins, "cpu")(torch.from_numpy(audio)[None]), stock["input_features"], atol=1e-4
+    )
 
 
 def test_the_weights_are_those_that_were_saved(tiny):
-    stock, loaded = tiny("whisper").stock, plain(tiny("whisper").folder).adapter.network
+    stock, loaded = tiny("whisper").stock, reference(tiny("whisper").folder).runner.hf
     torch.testing.assert_close(loaded.state_dict(), stock.state_dict(), atol=0, rtol=0)
 
 
@@ -71,28 +84,9 @@ def test_whisper_runs_without_importing_transformers(tiny):
 
 
 @torch.inference_mode()
-def test_branches_in_one_row_equal_texts_fed_apart(tiny):
-    model, prompt = tuned(tiny("whisper").folder).adapter, [5, 6, 7]
-    window = encode(model.network, model.mels(speech(0, 2), 128), model.padding)
-    heads = model.alignment_heads
-
-    def fresh():
-        return WhisperContinuation(model.network, [window], [2], capacity=8)
-
-    tree = fresh()
-    tree.feed([Feed(0, 0, prompt, 1)])
-    tree.feed([Feed(0, 3, [300, 301], 2, trunk=3, branches=[[3], [4]])])
-    logits = tree.feed([Feed(0, 5, [302, 303], 2, trunk=3, branches=[[4, 5], [3, 6]])])
-    for actual, text, places in zip(logits, ([301, 302], [300, 303]), ([0, 2, 3], [0, 1, 4]), strict=True):
-        line = fresh()
-        torch.testing.assert_close(actual, line.feed([Feed(0, 0, prompt + text, 1)])[0], atol=1e-4, rtol=1e-4)
-        torch.testing.assert_close(tree.rows(0, places, 100, heads), line.rows(0, range(3), 100, heads))
-
-
-@torch.inference_mode()
 @pytest.mark.parametrize("earlier_frames", [200, 120], ids=["in place", "outgrown"])
 def test_settled_frames_are_exact_when_they_have_not_changed(tiny, earlier_frames):
-    model = tuned(tiny("whisper").folder).adapter
+    model = optimized(tiny("whisper").folder).runner.model
     mels = model.mels(speech(0, 4), 232)
     whole = encode(model.network, mels, model.padding)
     earlier = encode(model.network, mels[..., : 2 * earlier_frames], model.padding)
@@ -105,39 +99,55 @@ def test_settled_frames_are_exact_when_they_have_not_changed(tiny, earlier_frame
 @torch.inference_mode()
 def test_the_room_for_later_frames_is_not_heard():
     torch.manual_seed(0)
-    frames, queries = Memory.of(*torch.randn(2, 40, 3, 8)), torch.randn(5, 3, 8)
-    padding = Memory.of(*torch.randn(2, 128, 3, 8))
+    frames, queries = AudioKV.of(torch.randn(40, 6, 8)), torch.randn(5, 3, 8)
+    padding = AudioKV.of(torch.randn(128, 6, 8))
     roomy = padding.continued(0, frames, padding, missing=1)
-    tight = Memory(*map(torch.cat, zip(frames, padding, strict=True), (1, 1, 2)))
+    tight = AudioKV(*map(torch.cat, zip(frames, padding, strict=True), (1, 1, 2)))
     assert roomy.keys.shape[1] > tight.keys.shape[1]
     torch.testing.assert_close(roomy.attend(queries), tight.attend(queries))
 
 
 @pytest.mark.parametrize("beams", [1, 4])
 @pytest.mark.parametrize("kept", [(300, 301), (300, 301, 302, 303), (300, 9, 302), ()])
-def test_carried_text_is_exact_when_the_audio_has_not_grown(tiny, beams, kept):
-    """Also for other layers' attention, as `simulst align --by` asks for it."""
-    model, task = tuned(tiny("whisper").folder).adapter, Task.of("it", "en", ["Zug"])
-    first, decoder = (model.decoder(task, Settings(beams=beams, layers=(layer,))) for layer in (0, 1))
-    step = Step(speech(0, 7), (*[299] * 5, *kept), limit=6)
-    carried = first.decode([replace(step, kept=(*[299] * 5, 300, 301))])[0].carried
-    expected, *resumed = decoder.decode([step, replace(step, carried=carried)])
-    resumed += decoder.decode([replace(step, carried=carried)])  # as after running out of memory
-    for actual in resumed:
-        assert actual.tokens == expected.tokens
-        np.testing.assert_allclose(actual.attention, expected.attention, atol=1e-6, rtol=1e-3)
+def test_cached_text_is_exact_when_the_audio_has_not_grown(tiny, beams, kept):
+    """Also for other layers' attention, as `simulst align --by` asks for it, and after another stream."""
+    model, task = optimized(tiny("whisper").folder), Task.of("it", "en", ["Zug"])
+    fresh, resumed, other = (open_session(model, task, beams=beams, layers=(layer,)) for layer in (1, 0, 0))
+    request = {"audio": speech(0, 7), "prefix": (*[299] * 5, *kept), "max_new_tokens": 6}
+    expected = step(fresh, **request)
+    step(resumed, **request | {"prefix": (*[299] * 5, 300, 301)})
+    step(other, noise(8), (300,) * 9)
+    resumed.heads = fresh.heads
+    assert_same(step(resumed, **request), expected)
+    assert_same(
+        model.runner.decode([DecodeRequest(each, **request) for each in (other, resumed)])[1], expected
+    )
 
 
 def test_the_longest_hint_and_history_fit_the_decoder(tiny):
-    decoder = tuned(tiny("whisper").folder).adapter.decoder(
-        Task.of("it", "en", context="Zug " * 223), Settings()
-    )
+    session = open_session(optimized(tiny("whisper").folder), Task.of("it", "en", context="Zug " * 223))
     for kept in (128, 219, 220, 256):
-        assert len(decoder.decode([Step(noise(1), kept=(300,) * kept)])[0].attention) > kept
+        assert len(step(session, noise(1), (300,) * kept).attention) > kept
+
+
+def test_a_change_of_language_is_followed_in_a_long_window(whisper, shared):
+    audio = np.concatenate([speech(0, 15), decoded(shared / "speech/prompts-fr-en.ogg")[: 9 * 16000]])
+    session = open_session(whisper, Task.of(None, "en"))
+    seconds = range(1, 25)
+    changes = [s for s in seconds if step(session, audio[: s * 16000], max_new_tokens=1).language_changed]
+    assert session.language.best == "fr"
+    assert 15 < changes[-1] <= 21
+    assert not [s for s in changes if 3 < s <= 15]
+
+
+def test_the_language_of_a_long_first_window_is_detected(whisper):
+    session = open_session(whisper, Task.of(None, "en"))
+    step(session, speech(0, 8), max_new_tokens=1)
+    assert session.language.best == "it"
 
 
 def test_what_whisper_cannot_take_is_refused(tiny):
-    model = tuned(tiny("whisper").folder)
+    model = optimized(tiny("whisper").folder)
     with pytest.raises(SimulstError, match="Whisper reads 223"):
         model.stream(target="en", glossary=[f"term{n}" for n in range(200)])
     with pytest.raises(SimulstError, match="at most 30 s"):
@@ -153,7 +163,7 @@ def transcribe(model, audio, **options):
 def test_real_speech_reads_as_with_full_padding(whisper, whisper_name):
     settings = Settings(rule="offline")
     assert (
-        jiwer.cer(*(transcribe(m, speech(), settings=settings) for m in (plain(whisper_name), whisper)))
+        jiwer.cer(*(transcribe(m, speech(), settings=settings) for m in (reference(whisper_name), whisper)))
         < 0.06
     )
 

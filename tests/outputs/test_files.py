@@ -10,7 +10,7 @@ from simulst.outputs.files import OutputFile, check_outputs
 
 
 def sentence(number):
-    return Commit((Word(f" Größe {number}.", 3 * number, 3 * number + 2),), 3 * number + 2.5, 0.25)
+    return Commit((Word(f" Größe {number}.", 3 * number, 3 * number + 2),), 3 * number + 2.5, 0.25, "de")
 
 
 def test_after_five_cues_the_file_holds_five(tmp_path):
@@ -29,6 +29,7 @@ def test_an_event_has_its_text_times_and_format(tmp_path):
         "end": 5,
         "audio_time": 5.5,
         "compute_delay": 0.25,
+        "language": "de",
         "format": 1,
     }
     assert json.loads((tmp_path / "log.jsonl").read_bytes().decode("utf-8")) == expected

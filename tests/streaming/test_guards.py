@@ -5,7 +5,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from tests.support.scripted import ScriptedDecoder, bursts, numbered, open_stream
+from tests.support.scripted import ScriptedModel, bursts, numbered, open_stream
 from tests.support.sounds import run, text_of
 
 WORDS, GAPS = numbered(12)
@@ -13,36 +13,36 @@ AUDIO, TEXT = bursts(len(WORDS), GAPS), "".join(WORDS).strip()
 PAPER = {"cut": "earliest", "alignment": "z-score", "hold_last_word": True}
 
 
-class AlwaysLate(ScriptedDecoder):
+class AlwaysLate(ScriptedModel):
     def frame_of(self, number, heard, frames):
         return frames - 1
 
 
-class Mute(ScriptedDecoder):
-    def answer(self, step, heard):
+class Mute(ScriptedModel):
+    def answer(self, request, heard):
         return []
 
 
-class StopsAfterASentence(ScriptedDecoder):
-    def answer(self, step, heard):
-        tokens = [*step.kept, *super().answer(step, heard)]
+class StopsAfterASentence(ScriptedModel):
+    def answer(self, request, heard):
+        tokens = [*request.prefix, *super().answer(request, heard)]
         end = next(
             (index + 1 for index, (_, piece) in enumerate(tokens) if piece.endswith(b".")), len(tokens)
         )
-        return tokens[len(step.kept) : end]
+        return tokens[len(request.prefix) : end]
 
 
 class RepeatsItsSentence(StopsAfterASentence):
-    def answer(self, step, heard):
-        answer = super().answer(step, heard)
-        sentence = [*step.kept, *answer]
+    def answer(self, request, heard):
+        answer = super().answer(request, heard)
+        sentence = [*request.prefix, *answer]
         return answer + sentence * 40 if sentence and sentence[-1][1].endswith(b".") else answer
 
 
-class Babbles(ScriptedDecoder):
+class Babbles(ScriptedModel):
     serial = count()
 
-    def answer(self, step, heard):
+    def answer(self, request, heard):
         return [(-1, f" x{next(self.serial)}".encode()) for _ in range(100)]
 
 
@@ -52,10 +52,10 @@ def test_the_cap_translates_what_the_cutoff_never_released(policy):
 
 
 def test_an_hour_without_a_commit_stays_bounded_and_is_reported(caplog):
-    decoder, minute = Mute([]), bursts(150)
-    stream = open_stream(decoder)
+    model, minute = Mute([]), bursts(150)
+    stream = open_stream(model)
     assert [commit for _ in range(60) for commit in stream.push(minute)] + stream.finish() == []
-    lengths = [length for length, _ in decoder.steps]
+    lengths = [length for length, _ in model.requests]
     assert max(lengths) <= 12 * 16000
     assert len(lengths) < 1.2 * 3600
     assert np.mean(lengths[-600:]) == pytest.approx(np.mean(lengths[:600]), rel=0.1)
@@ -75,8 +75,8 @@ def test_a_stall_ends_long_before_the_cap():
 
 
 class GoesOnIfMade(StopsAfterASentence):
-    def answer(self, step, heard):
-        return (ScriptedDecoder if step.least else StopsAfterASentence).answer(self, step, heard)
+    def answer(self, request, heard):
+        return (ScriptedModel if request.min_new_tokens else StopsAfterASentence).answer(self, request, heard)
 
 
 def test_insisting_keeps_the_context_and_spares_the_wait():
@@ -89,9 +89,9 @@ def test_insisting_keeps_the_context_and_spares_the_wait():
 
 
 def test_sound_that_is_not_speech_is_no_reason_to_insist():
-    class Invents(ScriptedDecoder):
-        def answer(self, step, heard):
-            return super().answer(step, heard) or [(-1, b" Bye!")] * step.least
+    class Invents(ScriptedModel):
+        def answer(self, request, heard):
+            return super().answer(request, heard) or [(-1, b" Bye!")] * request.min_new_tokens
 
     hum = 0.04 * np.resize([1, -1], 5 * 16000)
     stream = open_stream(Invents(WORDS), gate=True, insist_s=1, pause_s=3)
@@ -100,30 +100,30 @@ def test_sound_that_is_not_speech_is_no_reason_to_insist():
 
 def test_a_model_that_is_made_to_go_on_may_not_repeat_itself():
     class Echoes(StopsAfterASentence):
-        def answer(self, step, heard):
-            return super().answer(step, heard) or [
-                (number, b" again") for number, _ in step.kept[: step.least]
+        def answer(self, request, heard):
+            return super().answer(request, heard) or [
+                (number, b" again") for number, _ in request.prefix[: request.min_new_tokens]
             ]
 
     assert text_of(run(open_stream(Echoes(WORDS), insist_s=1), AUDIO)) == TEXT
 
 
-class EndsWhereTheAudioDoes(ScriptedDecoder):
+class EndsWhereTheAudioDoes(ScriptedModel):
     """Its full stops are tokens of their own, and every answer ends in one."""
 
-    def answer(self, step, heard):
-        tokens = [*step.kept]
-        for number in sorted(heard.keys() - {number for number, _ in step.kept}):
+    def answer(self, request, heard):
+        tokens = [*request.prefix]
+        for number in sorted(heard.keys() - {number for number, _ in request.prefix}):
             if tokens and tokens[-1][1] != b"." and self.words[number - 1].endswith("."):
                 tokens.append((number - 1, b"."))
             tokens.append((number, self.words[number].rstrip(".").encode()))
         ending = [(tokens[-1][0], b".")] if tokens and tokens[-1][1] != b"." else []
-        return tokens[len(step.kept) :] + ending
+        return tokens[len(request.prefix) :] + ending
 
 
 def test_a_full_stop_for_the_end_of_the_audio_is_withheld_but_its_word_is_not():
     def translated(**settings):
-        return run(open_stream(EndsWhereTheAudioDoes(WORDS, chance=0.5), cutoff_s=0, **settings), AUDIO)
+        return run(open_stream(EndsWhereTheAudioDoes(WORDS, prob=0.5), cutoff_s=0, **settings), AUDIO)
 
     assert text_of(translated()).count(".") > 20
     commits = translated(doubt_s=0.01)
@@ -140,21 +140,21 @@ def test_a_loop_is_cut_and_the_next_sentence_appears():
 )
 def test_a_spoken_repetition_survives(said):
     words = [f" {word}" for word in said.split()]
-    assert text_of(run(open_stream(ScriptedDecoder(words)), bursts(len(words)))) == said
+    assert text_of(run(open_stream(ScriptedModel(words)), bursts(len(words)))) == said
 
 
 def test_a_model_that_never_stops_cannot_hang_the_stream():
-    decoder = Babbles([])
-    run(open_stream(decoder, max_history_tokens=16), AUDIO)
-    assert len(decoder.steps) < 6 * len(AUDIO) / 16000
+    model = Babbles([])
+    run(open_stream(model, max_history_tokens=16), AUDIO)
+    assert len(model.requests) < 6 * len(AUDIO) / 16000
 
 
 def test_without_punctuation_the_window_is_still_cut():
     words = [f" w{number}" for number in range(200)]
-    decoder = ScriptedDecoder(words)
-    commits = run(open_stream(decoder), bursts(200))
+    model = ScriptedModel(words)
+    commits = run(open_stream(model), bursts(200))
     assert text_of(commits) == "".join(words).strip()
-    assert len(decoder.steps) <= commits[-1].audio_time + 1  # no extra step, so the cap was never reached
+    assert len(model.requests) <= commits[-1].audio_time + 1  # no extra step, so the cap was never reached
 
 
 @pytest.mark.parametrize(
@@ -162,10 +162,10 @@ def test_without_punctuation_the_window_is_still_cut():
     ["Sure! Here is the translation:", "Translation:", "The German translation of the audio is:\n\n"],
 )
 def test_a_preamble_is_dropped(preamble):
-    class Chatty(ScriptedDecoder):
-        def answer(self, step, heard):
-            opening = [] if step.kept else [(-1, f" {word}".encode()) for word in preamble.split(" ")]
-            return opening + super().answer(step, heard)
+    class Chatty(ScriptedModel):
+        def answer(self, request, heard):
+            opening = [] if request.prefix else [(-1, f" {word}".encode()) for word in preamble.split(" ")]
+            return opening + super().answer(request, heard)
 
     assert text_of(run(open_stream(Chatty(WORDS)), AUDIO)) == TEXT
 
@@ -173,19 +173,24 @@ def test_a_preamble_is_dropped(preamble):
 @pytest.mark.parametrize("said", ["Sure! Here is the plan: wait.", "The translation of this word is: cat."])
 def test_speech_that_resembles_a_preamble_stays(said):
     words = [f" {word}" for word in said.split()]
-    assert text_of(run(open_stream(ScriptedDecoder(words), cutoff_s=4), bursts(len(words)))) == said
+    assert text_of(run(open_stream(ScriptedModel(words), cutoff_s=4), bursts(len(words)))) == said
+
+
+def test_a_preamble_that_the_speaker_said_stays():
+    words = [" Machine", " translation:", " a", " short", " history."]
+    assert text_of(run(open_stream(ScriptedModel(words), chunk_s=3), bursts(5))) == "".join(words).strip()
 
 
 def test_a_loop_inside_a_word_is_cut_but_a_long_number_is_not():
     words = [" 1000000000000", " euros", " H" + "ah" * 20]
-    assert text_of(run(open_stream(ScriptedDecoder(words)), bursts(3))) == "1000000000000 euros"
+    assert text_of(run(open_stream(ScriptedModel(words)), bursts(3))) == "1000000000000 euros"
 
 
 @pytest.mark.parametrize("scale", [1, 0.1])
 def test_an_ending_that_does_not_attend_to_the_audio_is_dropped(scale):
-    class SignsOff(ScriptedDecoder):
-        def answer(self, step, heard):
-            return [*super().answer(step, heard), (-1, b" Thanks"), (-1, b" for"), (-1, b" watching!")]
+    class SignsOff(ScriptedModel):
+        def answer(self, request, heard):
+            return [*super().answer(request, heard), (-1, b" Thanks"), (-1, b" for"), (-1, b" watching!")]
 
         def share_of(self, number):
             return scale * (0.1 if number < 0 else 0.2 if number == 8 else 0.6)  # word 8 is weak, but real
@@ -195,9 +200,11 @@ def test_an_ending_that_does_not_attend_to_the_audio_is_dropped(scale):
 
 def test_a_stall_is_noticed_although_the_kept_text_wanders_to_the_newest_audio():
     class Wanders(StopsAfterASentence):
-        def decode_one(self, step):
-            self.last_kept = step.kept[-1][0] if step.kept and step.kept[-1][1].endswith(b".") else None
-            return super().decode_one(step)
+        def decode_one(self, request):
+            self.last_kept = (
+                request.prefix[-1][0] if request.prefix and request.prefix[-1][1].endswith(b".") else None
+            )
+            return super().decode_one(request)
 
         def frame_of(self, number, heard, frames):
             return frames - 1 if number == self.last_kept else heard.get(number, 0)

@@ -19,15 +19,15 @@ def test_the_first_late_token_stops_the_commit_even_if_later_ones_are_early():
 
 
 @pytest.mark.parametrize(
-    ("chance", "last_draft", "end"), [(0.95, (), 4), (0.4, (), 2), (0.4, (1, 2), 4), (0.4, (9, 2), 2)]
+    ("prob", "last_draft", "end"), [(0.95, (), 4), (0.4, (), 2), (0.4, (1, 2), 4), (0.4, (9, 2), 2)]
 )
-def test_a_doubtful_token_waits_longer_unless_the_last_step_agrees(chance, last_draft, end):
-    alignment = replace(aligned("a| b| c| d", kept=1, positions=[0, 30, 10, 40]), chances=(0.9, chance, 0.99))
+def test_a_doubtful_token_waits_longer_unless_the_last_step_agrees(prob, last_draft, end):
+    alignment = replace(aligned("a| b| c| d", kept=1, positions=[0, 30, 10, 40]), probs=(0.9, prob, 0.99))
     assert rules.before_doubt(alignment, 50, 30, last_draft) == end
 
 
 @pytest.mark.parametrize(
-    ("mark", "chance", "length", "pause", "end"),
+    ("mark", "prob", "length", "pause", "end"),
     [
         (".", 0.9, 1000, 0, 2),
         (".", 0.3, 9000, 0, 2),
@@ -36,8 +36,8 @@ def test_a_doubtful_token_waits_longer_unless_the_last_step_agrees(chance, last_
         ("...", 0.9, 9000, 5000, 2),
     ],
 )
-def test_an_ending_must_be_sure_and_old_or_come_with_a_pause(mark, chance, length, pause, end):
-    alignment = replace(aligned(f"a| b|{mark}", ended=True), chances=(1, 1, chance))
+def test_an_ending_must_be_sure_and_old_or_come_with_a_pause(mark, prob, length, pause, end):
+    alignment = replace(aligned(f"a| b|{mark}", ended=True), probs=(1, 1, prob))
     assert rules.before_false_ending(alignment, length, pause) == end
 
 

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simulst import SimulstError
-from tests.support.scripted import ScriptedDecoder, bursts, numbered, open_stream
+from simulst.errors import OutOfMemory
+from tests.support.scripted import ScriptedModel, bursts, numbered, open_stream
 from tests.support.sounds import run, silence, text_of, timeline
 
 POLICIES = [
@@ -26,7 +27,7 @@ POLICIES = [
 def test_every_word_comes_once_and_in_order(policy):
     words, gaps = numbered(20)
     assert (
-        text_of(run(open_stream(ScriptedDecoder(words), **policy), bursts(len(words), gaps)))
+        text_of(run(open_stream(ScriptedModel(words), **policy), bursts(len(words), gaps)))
         == "".join(words).strip()
     )
 
@@ -48,21 +49,21 @@ def time_first(number):
 )
 def test_reordering_loses_and_repeats_nothing(rank, policy):
     words, gaps = numbered(20)
-    decoder = ScriptedDecoder(words, rank)
-    text = text_of(run(open_stream(decoder, **policy), bursts(len(words), gaps)))
+    model = ScriptedModel(words, rank)
+    text = text_of(run(open_stream(model, **policy), bursts(len(words), gaps)))
     assert sorted(text.split()) == sorted(word.strip() for word in words)
-    assert np.mean([length for length, _ in decoder.steps]) < 8 * 16000
+    assert np.mean([length for length, _ in model.requests]) < 8 * 16000
 
 
 def test_stray_attention_does_not_move_the_cut():
     words, gaps = numbered(20)
     audio, strays = bursts(len(words), gaps), frozenset(range(7, len(words), 6))
-    assert text_of(run(open_stream(ScriptedDecoder(words, strays=strays)), audio)) == "".join(words).strip()
+    assert text_of(run(open_stream(ScriptedModel(words, strays=strays)), audio)) == "".join(words).strip()
 
 
 def test_the_cutoff_withholds_the_newest_words_as_a_draft():
     words, _ = numbered(1, length=20)
-    stream = open_stream(ScriptedDecoder(words), cutoff_s=1.2)
+    stream = open_stream(ScriptedModel(words), cutoff_s=1.2)
     assert text_of(stream.push(bursts(20)[: 4 * 16000])) == "w0 w1 w2 w3 w4 w5 w6"
     assert stream.draft == " w7 w8 w9"
     assert text_of(stream.finish()) == " w7 w8 w9"
@@ -71,7 +72,7 @@ def test_the_cutoff_withholds_the_newest_words_as_a_draft():
 
 def test_words_are_timed_by_when_they_were_spoken():
     words, _ = numbered(8)
-    for commit in run(open_stream(ScriptedDecoder(words)), bursts(len(words))):
+    for commit in run(open_stream(ScriptedModel(words)), bursts(len(words))):
         for word in commit.words:
             middle = 0.24 + 0.4 * int(word.text.strip(" w."))
             assert word.start == pytest.approx(middle, abs=0.1)
@@ -80,7 +81,7 @@ def test_words_are_timed_by_when_they_were_spoken():
 
 def test_a_file_that_ends_with_100_tokens_owed_delivers_them():
     words = [f" {n}abcdefghij" for n in range(12)]
-    stream = open_stream(ScriptedDecoder(words, piece_bytes=1), cutoff_s=6)
+    stream = open_stream(ScriptedModel(words, piece_bytes=1), cutoff_s=6)
     assert stream.push(bursts(12)) == []
     assert text_of(stream.finish()) == "".join(words).strip()
     assert stream.finish() == []
@@ -90,7 +91,7 @@ def test_a_file_that_ends_with_100_tokens_owed_delivers_them():
 def test_chinese_is_incremental_whole_and_unspaced(piece_bytes):
     words = [*"今天天气很", "好。", *"我们去公园散", "步。", *"明天也许会下", "雨。"]
     commits = run(
-        open_stream(ScriptedDecoder(words, piece_bytes=piece_bytes, max_new_tokens=8), "zh"),
+        open_stream(ScriptedModel(words, piece_bytes=piece_bytes, max_new_tokens=8), "zh"),
         bursts(len(words)),
     )
     assert text_of(commits) == "".join(words)
@@ -100,7 +101,7 @@ def test_chinese_is_incremental_whole_and_unspaced(piece_bytes):
 def test_bytes_that_are_not_text_are_left_out():
     words = [" Grüße", " a\udcffb", " \x1b[31mred\x07", " \ufffd", " zwei\n", "Zeilen", " 😀", " Ende."]
     text = text_of(
-        run(open_stream(ScriptedDecoder(words, piece_bytes=1, max_new_tokens=14)), bursts(len(words)))
+        run(open_stream(ScriptedModel(words, piece_bytes=1, max_new_tokens=14)), bursts(len(words)))
     )
     assert text == "Grüße ab [31mred zwei Zeilen 😀 Ende."
 
@@ -108,48 +109,51 @@ def test_bytes_that_are_not_text_are_left_out():
 def test_answers_that_open_without_a_space_are_joined_with_one():
     words = ["One", " two.", "Three", " four."]
     assert (
-        text_of(run(open_stream(ScriptedDecoder(words), gate=True), bursts(4, {1: 3})))
+        text_of(run(open_stream(ScriptedModel(words), gate=True), bursts(4, {1: 3})))
         == "One two. Three four."
     )
 
 
-def test_after_a_pause_the_model_is_told_whether_a_sentence_opens():
-    stream, opens = open_stream(ScriptedDecoder([" One", " two.", " Three."]), gate=True), {}
-    stream.policy.on_step = lambda trace: opens.setdefault(trace.window_start, trace.step.opens_sentence)
+@pytest.mark.parametrize(
+    ("unfinished", "finished"), [(" One", " two."), (" Dr.", ' no."'), (" so:", " 好。")]
+)
+def test_after_a_pause_the_model_is_told_whether_a_sentence_opens(unfinished, finished):
+    stream, opens = open_stream(ScriptedModel([unfinished, finished, " Three."]), gate=True), {}
+    stream.policy.on_step = lambda trace: opens.setdefault(trace.window_start, trace.request.opens_sentence)
     run(stream, bursts(3, {0: 3, 1: 3}))
     assert list(opens.values()) == [True, False, True]
 
 
 def test_each_sentence_appears_without_waiting_for_the_next():
     words, _ = numbered(3)
-    decoder = ScriptedDecoder(words)
-    commits = run(open_stream(decoder, gate=True, cutoff_s=3), bursts(18, {5: 2, 11: 30, 17: 5}))
+    model = ScriptedModel(words)
+    commits = run(open_stream(model, gate=True, cutoff_s=3), bursts(18, {5: 2, 11: 30, 17: 5}))
     assert [commit.text for commit in commits][-1].endswith("w17.")
     for last, spoken_s in (("w5.", 2.4), ("w11.", 6.72), ("w17.", 39.04)):
         commit = next(commit for commit in commits if commit.text.endswith(last))
         assert commit.audio_time < spoken_s + 2.1
         assert commit.words[-1].start == pytest.approx(spoken_s - 0.16, abs=0.1)
-    assert len(decoder.steps) < 16
+    assert len(model.requests) < 16
 
 
 def test_finished_sentences_stay_as_context_until_the_window_is_long():
     words, gaps = numbered(20)
-    decoder = ScriptedDecoder(words)
-    run(open_stream(decoder, context_s=10, max_window_s=20), bursts(len(words), gaps))
-    seconds = [length / 16000 for length, _ in decoder.steps[10:]]
+    model = ScriptedModel(words)
+    run(open_stream(model, context_s=10, max_window_s=20), bursts(len(words), gaps))
+    seconds = [length / 16000 for length, _ in model.requests[10:]]
     assert 4 < min(seconds) < 8
     assert 10 <= max(seconds) <= 11
 
 
 def test_a_change_of_language_drops_the_context():
-    class Turns(ScriptedDecoder):
-        def decode_one(self, step):
-            return replace(super().decode_one(step), turned=len(self.steps) == 8)
+    class Turns(ScriptedModel):
+        def decode_one(self, request):
+            return replace(super().decode_one(request), language_changed=len(self.requests) == 8)
 
     words, gaps = numbered(8)
-    decoder = Turns(words)
-    commits = run(open_stream(decoder, context_s=12, max_window_s=20), bursts(len(words), gaps))
-    seconds = [length / 16000 for length, _ in decoder.steps]
+    model = Turns(words)
+    commits = run(open_stream(model, context_s=12, max_window_s=20), bursts(len(words), gaps))
+    seconds = [length / 16000 for length, _ in model.requests]
     assert text_of(commits) == "".join(words).strip()
     assert seconds[7] == 8
     assert seconds[8] < 5
@@ -157,7 +161,7 @@ def test_a_change_of_language_drops_the_context():
 
 
 def test_the_clock_equals_the_samples_read_after_1000_pauses():
-    stream = open_stream(ScriptedDecoder([" word."]), gate=True)
+    stream = open_stream(ScriptedModel([" word."]), gate=True)
     cycle = np.concatenate([bursts(1), silence(1.7013)])
     commits = [commit for _ in range(1000) for commit in stream.push(cycle)] + stream.finish()
     assert stream.audio_time == 1000 * len(cycle) / 16000
@@ -189,16 +193,16 @@ policies = st.fixed_dictionaries(
 @given(talks, policies, st.lists(st.floats(0, 1), max_size=12))
 def test_how_samples_are_split_does_not_matter(talk, policy, shares):
     words, audio = talk
-    stream = open_stream(ScriptedDecoder(words), **policy)
+    stream = open_stream(ScriptedModel(words), **policy)
     pieces = np.split(audio, sorted(int(share * len(audio)) for share in shares))
     commits = [commit for piece in pieces for commit in stream.push(piece)] + stream.finish()
-    assert timeline(commits) == timeline(run(open_stream(ScriptedDecoder(words), **policy), audio))
+    assert timeline(commits) == timeline(run(open_stream(ScriptedModel(words), **policy), audio))
 
 
 @given(talks, policies)
 def test_committed_text_only_grows_towards_the_translation(talk, policy):
     words, audio = talk
-    stream, so_far, whole = open_stream(ScriptedDecoder(words), **policy), "", "".join(words).strip()
+    stream, so_far, whole = open_stream(ScriptedModel(words), **policy), "", "".join(words).strip()
     for piece in np.array_split(audio, 20):
         so_far += text_of(stream.push(piece))
         assert whole.startswith(so_far + stream.draft)
@@ -208,10 +212,10 @@ def test_committed_text_only_grows_towards_the_translation(talk, policy):
 @given(talks, policies, st.sampled_from(POLICIES), st.sets(st.integers(0, 70)), st.integers(1, 4))
 def test_window_and_history_stay_under_their_caps(talk, policy, rule, strays, piece_bytes):
     words, audio = talk
-    decoder = ScriptedDecoder(words, strays=frozenset(strays), piece_bytes=piece_bytes)
-    commits = run(open_stream(decoder, **policy | rule), audio)
-    assert max(length for length, _ in decoder.steps) <= policy["max_window_s"] * 16000
-    assert max(kept for _, kept in decoder.steps) <= policy["max_history_tokens"]
+    model = ScriptedModel(words, strays=frozenset(strays), piece_bytes=piece_bytes)
+    commits = run(open_stream(model, **policy | rule), audio)
+    assert max(length for length, _ in model.requests) <= policy["max_window_s"] * 16000
+    assert max(kept for _, kept in model.requests) <= policy["max_history_tokens"]
     times = [time for commit in commits for word in commit.words for time in (word.start, word.end)]
     assert times == sorted(times)
 
@@ -219,13 +223,13 @@ def test_window_and_history_stay_under_their_caps(talk, policy, rule, strays, pi
 def test_samples_may_come_as_a_microphone_delivers_them():
     words, _ = numbered(1)
     audio = bursts(6)
-    expected = text_of(run(open_stream(ScriptedDecoder(words)), audio))
+    expected = text_of(run(open_stream(ScriptedModel(words)), audio))
     for form in (audio[:, None], audio.astype(np.float64), audio.tolist(), (audio * 32768).astype(np.int16)):
-        assert text_of(run(open_stream(ScriptedDecoder(words)), form)) == expected
+        assert text_of(run(open_stream(ScriptedModel(words)), form)) == expected
 
 
 def test_stereo_and_pushing_after_the_end_are_refused():
-    stream = open_stream(ScriptedDecoder([]))
+    stream = open_stream(ScriptedModel([]))
     with pytest.raises(SimulstError, match="mono"):
         stream.push(np.zeros((100, 2)))
     assert stream.finish() == []
@@ -233,9 +237,30 @@ def test_stereo_and_pushing_after_the_end_are_refused():
         stream.push(silence(1))
 
 
+@pytest.mark.parametrize("error", [OutOfMemory("Out of memory."), KeyboardInterrupt()])
+@pytest.mark.parametrize("failing_call", [1, 6, 13])
+def test_a_push_that_fails_loses_neither_audio_nor_commits(error, failing_call):
+    class Fails(ScriptedModel):
+        calls = 0
+
+        def decode(self, requests):
+            self.calls += 1
+            if self.calls == failing_call:
+                raise error
+            return super().decode(requests)
+
+    words, gaps = numbered(8)
+    audio, stream = bursts(len(words), gaps), open_stream(Fails(words))
+    with pytest.raises(type(error)):
+        stream.push(audio[: 15 * 16000])
+    commits = run(stream, audio[15 * 16000 :])
+    assert timeline(commits) == timeline(run(open_stream(ScriptedModel(words)), audio))
+    assert {commit.language for commit in commits} == {"en"}
+
+
 def test_computing_delay_includes_the_backlog(monkeypatch):
-    decoder = ScriptedDecoder(numbered(4)[0])
-    monkeypatch.setattr("simulst.streaming.stream.perf_counter", lambda: 1.5 * len(decoder.steps))
-    commits = open_stream(decoder).push(bursts(24)[: 6 * 16000])
+    model = ScriptedModel(numbered(4)[0])
+    monkeypatch.setattr("simulst.streaming.stream.perf_counter", lambda: 1.5 * len(model.requests))
+    commits = open_stream(model).push(bursts(24)[: 6 * 16000])
     assert commits[-1].audio_time == 6
     assert [commit.compute_delay for commit in commits] == [1 + commit.audio_time / 2 for commit in commits]

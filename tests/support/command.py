@@ -7,9 +7,9 @@ import sys
 import time
 
 
-def start(*arguments, env=None, **options):
+def start(*arguments, env=None, module="simulst", **options):
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-    command = [sys.executable, "-m", "simulst", *map(str, arguments)]
+    command = [sys.executable, "-m", module, *map(str, arguments)]
     return subprocess.Popen(command, env=os.environ | (env or {}), **streams)
 
 

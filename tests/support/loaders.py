@@ -1,22 +1,39 @@
-"""Models in float32 on the CPU, tuned or plain."""
+"""Models in float32 on the CPU, and single steps of them."""
 
 from functools import cache
 
-from simulst import Model, load_model
+import numpy as np
+
+from simulst import Model, Settings, load_model
 from simulst.models import download, loading
 from simulst.models.hardware import Hardware
-from simulst.models.reference import PlainTwin
+from simulst.models.reference import reference_runner
+from simulst.streaming.request import DecodeRequest
 
 
-def untuned(folder):
-    return loading.load_untuned(download.identify(str(folder)), Hardware.find("cpu", "float32"))
+def as_loaded(folder):
+    return loading.read(download.identify(str(folder)), Hardware.find("cpu", "float32"))[0]
 
 
 @cache
-def tuned(folder):
+def optimized(folder):
     return load_model(folder, device="cpu", dtype="float32")
 
 
 @cache
-def plain(folder):
-    return Model(download.identify(str(folder)), PlainTwin(untuned(folder)))
+def reference(folder):
+    return Model(download.identify(str(folder)), reference_runner(as_loaded(folder), "float32"))
+
+
+def open_session(model, task, **settings):
+    return model.runner.open(task, model.card.family.resolve(Settings(**settings)))
+
+
+def step(session, audio, prefix=(), **request):
+    return session.runner.decode([DecodeRequest(session, audio, tuple(prefix), **request)])[0]
+
+
+def assert_same(actual, expected, atol=1e-6):
+    assert (actual.tokens, actual.ended) == (expected.tokens, expected.ended)
+    np.testing.assert_allclose(actual.probs, expected.probs, rtol=2e-3)
+    np.testing.assert_allclose(actual.attention, expected.attention, atol=atol, rtol=1e-3)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from simulst import Settings
-from simulst.streaming.attention.policy import Window
+from simulst.settings import ResolvedSettings
+from simulst.streaming.attention.guards import hallucination_guards, strip_chat_preamble
+from simulst.streaming.attention.policy import AttentionPolicy
 from simulst.streaming.request import Hypothesis
 from simulst.streaming.stream import ChunkedStream
 
@@ -39,8 +40,10 @@ class LoudnessDetector:
         return (np.abs(frames).max(axis=1) > 0.05).astype(np.float32)
 
 
-@dataclass
-class ScriptedDecoder:
+@dataclass(eq=False)
+class ScriptedModel:
+    """Its own session and runner."""
+
     words: list[str]
     rank: object = None
     """Word number -> its place in the translation."""
@@ -48,12 +51,13 @@ class ScriptedDecoder:
     """Words whose attention goes to the start of the window."""
     piece_bytes: int = 64
     max_new_tokens: int = 32
-    chance: float = 0.9
-    steps: list = field(default_factory=list)
+    prob: float = 0.9
+    requests: list = field(default_factory=list)
     frames_per_second: float = 12.5
+    max_batch_size: int = 64
 
     # A token is (word number, bytes); numbers below 0 belong to no burst.
-    def spell(self, tokens):
+    def token_bytes(self, tokens):
         return [piece for _, piece in tokens]
 
     def as_opening(self, tokens):
@@ -66,8 +70,8 @@ class ScriptedDecoder:
             for start in range(0, len(data), self.piece_bytes)
         ]
 
-    def answer(self, step, heard):
-        said = {number for number, _ in step.kept}
+    def answer(self, request, heard):
+        said = {number for number, _ in request.prefix}
         return [
             token
             for number in sorted(heard, key=self.rank)
@@ -81,18 +85,25 @@ class ScriptedDecoder:
     def share_of(self, number):
         return 1
 
-    def decode(self, steps):
-        return [self.decode_one(step) for step in steps]
+    def close(self):
+        pass
 
-    def decode_one(self, step):
-        self.steps.append((len(step.audio), len(step.kept)))
-        heard, frames = self.hear(step.audio), -(-len(step.audio) // FRAME)
-        answer = self.answer(step, heard)
+    @property
+    def runner(self):
+        return self
+
+    def decode(self, requests):
+        return list(map(self.decode_one, requests))
+
+    def decode_one(self, request):
+        self.requests.append((len(request.audio), len(request.prefix)))
+        heard, frames = self.hear(request.audio), -(-len(request.audio) // FRAME)
+        answer = self.answer(request, heard)
         tokens, ended = tuple(answer[: self.max_new_tokens]), len(answer) < self.max_new_tokens
-        attention = np.zeros((len(step.kept) + len(tokens) + ended, frames), np.float32)
-        for row, (number, _) in zip(attention, step.kept + tokens, strict=False):
+        attention = np.zeros((len(request.prefix) + len(tokens) + ended, frames), np.float32)
+        for row, (number, _) in zip(attention, request.prefix + tokens, strict=False):
             row[self.frame_of(number, heard, frames)] = self.share_of(number)
-        return Hypothesis(tokens, ended, attention, FRAME * np.arange(frames), (self.chance,) * len(tokens))
+        return Hypothesis(tokens, ended, attention, FRAME * np.arange(frames), (self.prob,) * len(tokens))
 
     def hear(self, audio):
         """Word number -> the frame in the middle of its burst, for bursts that are mostly in the window."""
@@ -103,6 +114,9 @@ class ScriptedDecoder:
         }
 
 
-def open_stream(decoder, language="en", gate=False, **settings):
-    settings = replace(Settings(cutoff_s=0.4, max_window_s=12, pause_s=1), **settings)
-    return ChunkedStream(Window(decoder, settings, language), settings, LoudnessDetector() if gate else None)
+def open_stream(model, language="en", gate=False, **settings):
+    settings = replace(ResolvedSettings(cutoff_s=0.4, max_window_s=12), **settings)
+    policy = AttentionPolicy(
+        model, settings, language, [strip_chat_preamble, *hallucination_guards(settings)]
+    )
+    return ChunkedStream(policy, settings, language, LoudnessDetector() if gate else None)

@@ -52,7 +52,7 @@ def test_more_tokens_than_frames_teach_nothing():
 @pytest.mark.parametrize("text", ["Der Zug fährt um 10:30 ab.", "列车十点出发。", "Ｆｕｌｌ <s> width"])
 def test_pieces_spell_what_they_encode(text, size):
     pieces = Pieces.learn([text, ""], size)
-    assert b"".join(pieces.spell(pieces.sentence(text))).decode().strip() == text
+    assert b"".join(pieces.token_bytes(pieces.sentence(text))).decode().strip() == text
 
 
 @pytest.mark.parametrize("name", ["small", "paper", "large"])

@@ -1,8 +1,7 @@
 """A trained MoChA model's folder: writing it, and loading it like any other model."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.torch
@@ -10,15 +9,14 @@ import torch
 
 from simulst.errors import SimulstError
 from simulst.files import write_whole
-from simulst.models.family import MOCHA
+from simulst.models.hardware import reporting_device_errors
 from simulst.models.mocha.config import CONFIG, PIECES, WEIGHTS, Config
 from simulst.models.mocha.network import Network
 from simulst.models.mocha.pieces import Pieces
-from simulst.models.mocha.policy import MochaPolicy
-from simulst.settings import Settings
+from simulst.models.mocha.policy import MochaPolicy, MochaRequest
+from simulst.models.precision import Precision
+from simulst.settings import ResolvedSettings
 from simulst.task import Task
-
-_APPLICABLE = ("chunk_s", "max_window_s", "voice_gate", "pause_s")
 
 
 @dataclass(frozen=True)
@@ -27,28 +25,39 @@ class Mocha:
     network: Network
     pieces: Pieces
 
-    def tune(self) -> None:
+    def optimize_for_inference(self, precision: Precision) -> "MochaRunner":
         self.network.eval().requires_grad_(False)
-
-    def policy(self, task: Task, settings: Settings) -> MochaPolicy:
-        if task.glossary or task.context:
-            raise SimulstError("A MoChA model reads no glossary or context. Leave them out.")
-        usual = MOCHA.complete(Settings(rule="offline" if settings.rule == "offline" else "attention"))
-        for name in (field.name for field in fields(Settings) if field.name not in _APPLICABLE):
-            if getattr(settings, name) != getattr(usual, name):
-                raise SimulstError(
-                    f"A MoChA model has learnt when to write, and has no {name}. Leave it out."
-                )
-        return MochaPolicy(self.network, self.pieces, settings)
-
-    def stream_bytes(self, settings: Settings) -> float:
-        return math.inf  # its streams share no passes, so one at a time is the fastest
+        return MochaRunner(self, self.network.device, precision)
 
     def save(self, folder: Path) -> None:
         """The config comes last, since it is what makes the folder a model."""
         write_whole(folder / PIECES, self.pieces.model)
         write_whole(folder / WEIGHTS, safetensors.torch.save(self.network.state_dict()))
         write_whole(folder / CONFIG, self.config.to_json().encode())
+
+
+@dataclass(frozen=True, eq=False)
+class MochaRunner:
+    """A step is too small to gain from batching, so streams take turns."""
+
+    model: Mocha
+    device: torch.device
+    precision: Precision
+    max_batch_size: int = 1
+
+    def policy(self, task: Task, settings: ResolvedSettings) -> MochaPolicy:
+        if task.glossary or task.context:
+            raise SimulstError("A MoChA model reads no glossary or context. Leave them out.")
+        return MochaPolicy(self, self.model.network, self.model.pieces, settings)
+
+    def reserve(self, task: Task, settings: ResolvedSettings, streams: int | None = None) -> int:
+        self.policy(task, settings)  # what the model cannot do is refused once, not for each stream
+        return streams or 1
+
+    @reporting_device_errors()
+    @torch.inference_mode()
+    def decode(self, requests: Sequence[MochaRequest]) -> list[None]:
+        return [next(request.step, None) for request in requests]
 
 
 def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Mocha:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from simulst.errors import SimulstError, read_text
+from simulst.errors import SimulstError, read_text, require_known_format
 from simulst.typed_toml import check_fields, from_table
 
 MODEL_TYPE, FORMAT = "simulst-mocha", 1
@@ -84,8 +84,7 @@ class Config:
         try:
             table: dict[str, Any] = json.loads(read_text(path))
             del table["model_type"]
-            if (version := table.pop("format")) > FORMAT:
-                raise SimulstError(f"{path}: format {version} is newer than this simulst. Upgrade it.")
+            require_known_format(path, table.pop("format"), FORMAT)
             return from_table(cls, table)
         except (ValueError, KeyError, TypeError):
             raise SimulstError(f"{path} is damaged. Restore it, or train the model again.") from None

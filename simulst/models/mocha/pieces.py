@@ -45,7 +45,7 @@ class Pieces:
     def ends_word(self, token: int) -> bool:
         return self._processor.id_to_piece(token).endswith(_SPACE)
 
-    def spell(self, tokens: Iterable[int]) -> list[bytes]:
+    def token_bytes(self, tokens: Iterable[int]) -> list[bytes]:
         """The bytes of each token, with the spaces moved to the front of the words."""
         pieces, space = [], ""
         for token in tokens:

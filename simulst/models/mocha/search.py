@@ -23,7 +23,7 @@ class Emission(NamedTuple):
 
 
 class Search:
-    """Frames are counted from the start of the passage. Those that no chunk can reach are dropped."""
+    """Frames are counted from the start of the utterance. Those that no chunk can reach are dropped."""
 
     def __init__(self, network: Network) -> None:
         self._network, self._attention, self._shape = network, network.attention, network.shape

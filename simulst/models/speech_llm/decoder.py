@@ -1,84 +1,85 @@
-"""A SpeechLLM's own decoder layers over a static cache, with only the rows that the policy reads rebuilt."""
+"""A SpeechLLM's decoder layers over our KV cache, in a third of the kernels of transformers' own forward."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import AttentionInterface
+from torch import Tensor, nn
 
-from simulst.decoding.kv_cache import Feed, Layout, QueryLog, StaticCache
-from simulst.models.heads import Heads
-
-PACKED_ATTENTION = "simulst_packed"
+from simulst.decoding.kv_cache import SPARE, KVCache, Layout
 
 
-class ChatContinuation:
-    """The text decoder for several streams. A feed from position 0 holds its audio's placeholders."""
+class TextDecoder:
+    """Each layer must have a fused `qkv_proj`, and may have a `qk_norm`."""
 
-    def __init__(
-        self, network: Any, audios: Sequence[Tensor], audio_start: int, firsts: Sequence[int], logged: int
-    ) -> None:
-        """Attention rows can be rebuilt for `logged` positions from each stream's first on."""
-        self._network, self._decoder = network, network.get_decoder()
-        self._audios, self._audio_start, self._firsts = audios, audio_start, firsts
-        config, like = self._decoder.config, audios[0]
-        layers, d = config.num_hidden_layers, self._decoder.layers[0].self_attn.head_dim
-        capacity = max(firsts) + logged
-        self._cache = StaticCache.empty(like, layers, len(audios), config.num_key_value_heads, capacity, d)
-        self._log = QueryLog.empty(like, firsts, layers, logged, config.num_attention_heads, d)
+    def __init__(self, modules: Any, cache: KVCache, audio_token: int) -> None:
+        self._modules, self._cache, self._audio_token = modules, cache, audio_token
+        like = cache.outputs
+        self.audio = like.new_zeros(cache.n_rows, cache.n_slots + 1, cache.shape.width)
+        """The audio's embeddings, in the slots of their placeholders."""
+        cos, sin = modules.rotary_emb(like, torch.arange(cache.n_slots, device=like.device)[None])
+        self._rotation = torch.stack([cos[0], sin[0]]).unflatten(2, (1, 2, -1))
+        self._rotation[1, :, :, 0].neg_()
 
-    def feed(self, feeds: Sequence[Feed]) -> Tensor:
-        layout = Layout.of(feeds, self._cache)
-        embeddings = self._decoder.embed_tokens(layout.tokens)
-        for feed, part in zip(feeds, embeddings.split([len(feed.tokens) for feed in feeds]), strict=True):
-            if feed.start == 0:
-                part[self._audio_start :][: len(self._audios[feed.row])] = self._audios[feed.row]
-        rotation = self._decoder.rotary_emb(embeddings, layout.positions[None])
-        return decoder_pass(self._network, embeddings, rotation, layout, self._cache, self._log)
+    def __call__(self, layout: Layout) -> Tensor:
+        cache, (_, heads, kv_heads, head_dim, _) = self._cache, self._cache.shape
+        is_audio = (layout.tokens == self._audio_token) & (layout.log_slots == SPARE)
+        x = self.audio[layout.rows, layout.slots].where(
+            is_audio[:, None], self._modules.embed_tokens(layout.tokens)
+        )
+        cos, sin = self._rotation[:, layout.positions].unbind()  # [tokens, 1, 2 halves, rotated / 2]
+        for index, layer in enumerate(self._modules.layers):
+            attention = layer.self_attn
+            qkv = attention.qkv_proj(layer.input_layernorm(x)).view(len(x), -1, head_dim)
+            if hasattr(attention, "qk_norm"):
+                attention.qk_norm(qkv)
+            halves = qkv[:, : heads + kv_heads, : 2 * cos.shape[-1]].unflatten(2, (2, -1))
+            torch.addcmul(halves * cos, halves.flip(2), sin, out=halves)  # RoPE
+            queries, keys_values = qkv[:, :heads], qkv[:, heads:]
+            cache.log_queries(index, layout, queries)
+            x += attention.o_proj(cache.attend(index, layout, queries, keys_values))
+            x += layer.mlp(layer.post_attention_layernorm(x))
+        return self._modules.norm(x)
 
-    def rows(self, row: int, count: int, heads: Heads) -> Tensor:
-        """[count, audio tokens], averaged over the chosen heads."""
-        audio = slice(self._audio_start, self._audio_start + len(self._audios[row]))
-        sums = [
-            self._weights(layer, row, count)[chosen, :, audio].sum(dim=0) for layer, chosen in heads.items()
-        ]
-        return torch.stack(sums).sum(dim=0) / sum(map(len, heads.values()))
-
-    def _weights(self, layer: int, row: int, count: int) -> Tensor:
-        first, queries = self._firsts[row], self._log.read(layer, row, range(count))
-        keys = self._cache.keys[layer, row, :, : first + count].float()
-        # Query head h reads key head h // group, so a group's queries are stacked against one key head.
-        stacked = queries.reshape(len(keys), -1, keys.shape[2]) / math.sqrt(keys.shape[2])
-        scores = (stacked @ keys.mT).view(len(queries), count, -1)
-        future = torch.ones_like(scores[0], dtype=torch.bool).triu(first + 1)
-        return scores.masked_fill(future, -torch.inf).softmax(dim=-1)
-
-
-def decoder_pass(
-    network: Any,
-    embeddings: Tensor,
-    rotation: tuple[Tensor, Tensor],
-    layout: Layout,
-    cache: StaticCache,
-    log: QueryLog,
-) -> Tensor:
-    """Logits for the layout's answers. To the layers, the packed tokens are one sequence."""
-    decoder, x = network.get_decoder(), embeddings[None]
-    for layer in decoder.layers:
-        x = layer(x, position_embeddings=rotation, packing=(layout, cache, log))
-    return network.lm_head(decoder.norm(x[0, layout.answers]))
+    def read_keys(
+        self, layers: Tensor, kv_heads: Tensor, rows: Tensor, slots: Tensor, length: int
+    ) -> tuple[Tensor, Tensor]:
+        is_future = torch.arange(length, device=slots.device) > slots[..., None]
+        return self._cache.keys_values[layers, rows, kv_heads, :length], torch.where(
+            is_future, -torch.inf, 0.0
+        )
 
 
-def _attend(
-    module: Any, *heads_and_mask: Tensor, packing: tuple[Layout, StaticCache, QueryLog], **_: Any
-) -> tuple[Tensor, None]:
-    """Takes the place of the layers' attention: queries, keys and values come after RoPE."""
-    layout, cache, log = packing
-    queries, keys, values = (part[0].transpose(0, 1) for part in heads_and_mask[:3])
-    log.record(module.layer_idx, layout, queries)
-    return cache.attend(module.layer_idx, layout, queries, keys, values)[None], None
+class QKNorm(nn.Module):
+    """The RMS norms of each query and key head together, applied in place."""
+
+    def __init__(self, attention: Any, heads: int, kv_heads: int) -> None:
+        super().__init__()
+        weights = attention.q_norm.weight.expand(heads, -1), attention.k_norm.weight.expand(kv_heads, -1)
+        self._weight, self._eps = torch.cat(weights), attention.q_norm.variance_epsilon
+
+    def forward(self, qkv: Tensor) -> None:
+        # The values are normalised too, for nothing: that is cheaper than a copy without them.
+        normed, count = nn.functional.rms_norm(qkv, qkv.shape[2:], eps=self._eps), len(self._weight)
+        torch.mul(normed[:, :count], self._weight, out=qkv[:, :count])
 
 
-AttentionInterface.register(PACKED_ATTENTION, _attend)
+def use_fused_norms(modules: Any) -> None:
+    """torch's RMS norm is one kernel, and transformers' is eight."""
+    places = [
+        (layer, f"{name}_layernorm") for layer in modules.layers for name in ("input", "post_attention")
+    ]
+    for parent, name in [*places, (modules, "norm")]:
+        slow = getattr(parent, name)
+        fused = nn.RMSNorm(slow.weight.shape, slow.variance_epsilon, device="meta")
+        fused.weight = slow.weight
+        setattr(parent, name, fused)
+
+
+def fuse_qkv(attention: Any) -> None:
+    """Replace the three projections with one `qkv_proj`."""
+    parts = [attention._modules.pop(f"{letter}_proj") for letter in "qkv"]
+    has_bias = parts[0].bias is not None
+    fused = nn.Linear(parts[0].in_features, sum(part.out_features for part in parts), has_bias, device="meta")
+    for name in ("weight", "bias")[: 1 + has_bias]:
+        setattr(fused, name, nn.Parameter(torch.cat([getattr(part, name) for part in parts]), False))
+    attention.qkv_proj = fused

@@ -13,9 +13,11 @@ from tokenizers import Tokenizer
 from transformers import Phi4MultimodalConfig, Phi4MultimodalFeatureExtractor, Phi4MultimodalForCausalLM
 
 from simulst.decoding.tokenizer import Vocabulary
-from simulst.models.family import PHI4
-from simulst.models.speech_llm.adapter import Embedded, Features, Prompt, SpeechLLM
-from simulst.models.stock import empty_network, own_weights
+from simulst.models.log_mel import HOP
+from simulst.models.speech_llm.adapter import Prompt, SpeechLLM
+from simulst.models.speech_llm.hf import empty_network, own_weights, quietly
+from simulst.models.speech_llm.phi4_encoder import WINDOW, Phi4Encoder
+from simulst.models.speech_llm.spec import PHI4
 from simulst.models.weights import Slot, fill
 from simulst.samples import SAMPLE_RATE, Samples
 from simulst.task import Task
@@ -55,9 +57,11 @@ class Phi4(SpeechLLM):
     def __init__(self, network: Phi4MultimodalForCausalLM, vocabulary: Vocabulary) -> None:
         super().__init__(network, vocabulary)
         self._extractor = Phi4MultimodalFeatureExtractor()
+        mel_filters = torch.tensor(self._extractor.mel_filters, dtype=torch.float32, device=network.device)
+        self._encoder = Phi4Encoder(network.model.embed_tokens_extend.audio_embed, mel_filters)
 
     def instruction(self, task: Task) -> str:
-        if task.transcribes:
+        if task.source == task.target:  # the prompt for a transcript names no script
             return "Transcribe the audio clip into text."
         return f"Translate the audio to {task.target.name}."
 
@@ -67,24 +71,19 @@ class Phi4(SpeechLLM):
         system = [control("<|system|>"), *encode(system_prompt), end] if system_prompt else []
         return Prompt([*system, control("<|user|>")], [*encode(instruction), end, control("<|assistant|>")])
 
-    def features(self, audio: Samples) -> Features:
-        # One clip, unpadded: the encoder adds its padding mask to the scores instead of masking.
-        return (
-            self._extractor(audio, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-            .to(self.network.device)
-            .data
-        )
+    def embed(self, audio: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+        return self._encoder(audio, lengths)
 
-    def embed(self, features: Features, earlier: Embedded | None = None) -> torch.Tensor:
-        tower = self.network.model.embed_tokens_extend.audio_embed
-        encoded = tower.encoder(features["audio_input_features"].to(self.network.dtype), None)[0]
-        return tower.down_proj_for_speech(torch.nn.functional.gelu(tower.up_proj_for_speech(encoded)))
+    def reference_inputs(self, audio: Samples) -> dict[str, torch.Tensor]:
+        features = self._extractor(audio, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        return features.to(self.network.device).data
 
     def frame_starts(self, samples: int) -> NDArray[np.int64]:
-        mel_frames = (samples - 400) // 160 + 1
-        return 160 * np.arange(0, mel_frames, 8)
+        mel_frames = (samples - WINDOW) // HOP + 1
+        return HOP * np.arange(0, mel_frames, 8)
 
 
+@quietly()
 def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Phi4:
     published = json.loads((folder / "config.json").read_bytes())
     network = build(*native_config(published), device, dtype)
@@ -93,6 +92,7 @@ def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: tor
     return Phi4(network, Vocabulary(Tokenizer.from_file(str(folder / "tokenizer.json"))))
 
 
+@quietly()
 def build(
     text: dict[str, Any], audio: dict[str, Any], device: torch.device, dtype: torch.dtype
 ) -> Phi4MultimodalForCausalLM:
@@ -110,6 +110,8 @@ def build(
 def native_config(published: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings of the text decoder, and those of the audio encoder."""
     audio = published["audio_processor"]["config"]
+    if audio["chunk_size"] != -1:
+        raise ValueError("the audio encoder's chunk_size is not -1")
     audio_config = {key: audio[key] for key in _SAME_AUDIO_KEYS} | {
         "hidden_size": audio["attention_dim"],
         "num_attention_heads": audio["attention_heads"],

@@ -17,27 +17,38 @@ from transformers import (
 )
 
 from simulst.decoding.tokenizer import Vocabulary
-from simulst.models.family import QWEN3_OMNI
-from simulst.models.speech_llm.adapter import Embedded, Features, Prompt, SpeechLLM
-from simulst.models.stock import empty_network, own_weights
+from simulst.models.log_mel import HOP
+from simulst.models.precision import Precision
+from simulst.models.speech_llm.adapter import Prompt, SpeechLLM
+from simulst.models.speech_llm.decoder import QKNorm, fuse_qkv
+from simulst.models.speech_llm.experts import MAX_DENSE_TOKENS, SparseExperts, grouped_mm_syncs
+from simulst.models.speech_llm.hf import empty_network, own_weights, quietly
+from simulst.models.speech_llm.qwen3_omni_encoder import (
+    MELS_PER_SECOND,
+    MELS_PER_TOKEN,
+    TOKENS_PER_SECOND,
+    Qwen3OmniEncoder,
+)
+from simulst.models.speech_llm.runner import SpeechLLMRunner
+from simulst.models.speech_llm.spec import QWEN3_OMNI
 from simulst.models.weights import Slot, fill
 from simulst.samples import SAMPLE_RATE, Samples
 from simulst.task import Task
 
 Thinker = Qwen3OmniMoeThinkerForConditionalGeneration
 
-_MELS_PER_SECOND = 100
 _FUSED_EXPERTS = re.compile(r"(.*\.experts)\.(gate_up|down)_proj")
 
 
 class Qwen3Omni(SpeechLLM):
-    frames_per_second = 13
+    frames_per_second = TOKENS_PER_SECOND
     audio_marker = "<|audio_pad|>"
     stop_markers = ("<|im_end|>", "<|endoftext|>")
 
     def __init__(self, network: Any, vocabulary: Vocabulary) -> None:
         super().__init__(network, vocabulary)
         self._extractor = WhisperFeatureExtractor(feature_size=network.config.audio_config.num_mel_bins)
+        self._encoder = Qwen3OmniEncoder(network.model.audio_tower)
 
     def instruction(self, task: Task) -> str:
         if task.transcribes:
@@ -54,39 +65,38 @@ class Qwen3Omni(SpeechLLM):
             [control("<|audio_end|>"), *encode(instruction), *end, start, *encode("assistant\n")],
         )
 
-    def features(self, audio: Samples) -> Features:
+    def embed(self, audio: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+        return self._encoder(audio, lengths)
+
+    def reference_inputs(self, audio: Samples) -> dict[str, torch.Tensor]:
         # Left to its defaults, the extractor pads or cuts everything to 30 s.
         batch = self._extractor(
             audio, sampling_rate=SAMPLE_RATE, padding="longest", truncation=False, return_tensors="pt"
         )
-        return _as_features(batch["input_features"].to(self.network.device))
-
-    def embed(self, features: Features, earlier: Embedded | None = None) -> torch.Tensor:
-        """The encoder's blocks do not see each other, so one with unchanged features is not run again."""
-        mels, block = features["input_features"], self.network.config.audio_config.n_window_infer
-        start, parts = 0, []
-        if earlier:
-            before = earlier.features["input_features"]
-            # Less than a second, encoded alone, would be padded otherwise.
-            last = min(mels.shape[2] - _MELS_PER_SECOND, before.shape[2]) - block
-            while start <= last and torch.equal(
-                *(each[..., start : start + block] for each in (mels, before))
-            ):
-                start += block
-            parts.append(earlier.tokens[: start // _MELS_PER_SECOND * self.frames_per_second])
-        parts.append(self.network.get_audio_features(**_as_features(mels[..., start:])).last_hidden_state)
-        return torch.cat(parts)
+        mels = batch["input_features"].to(self.network.device)
+        return {
+            "input_features": mels,
+            "feature_attention_mask": torch.ones_like(mels[:, 0], dtype=torch.long),
+        }
 
     def frame_starts(self, samples: int) -> NDArray[np.int64]:
         # The convolutions restart every second, so each 13th token spans 40 ms instead of 80.
-        mel_frames = np.arange(samples // 160)
-        return 160 * mel_frames[mel_frames % _MELS_PER_SECOND % 8 == 0]
+        mel_frames = np.arange(samples // HOP)
+        return HOP * mel_frames[mel_frames % MELS_PER_SECOND % MELS_PER_TOKEN == 0]
+
+    def optimize_for_inference(self, precision: Precision) -> SpeechLLMRunner:
+        for layer in self.network.model.audio_tower.layers:
+            fuse_qkv(layer.self_attn)
+        for layer in self.network.get_decoder().layers:
+            fuse_qkv(layer.self_attn)
+            layer.self_attn.qk_norm = QKNorm(layer.self_attn, self.shape.heads, self.shape.kv_heads)
+            layer.mlp = SparseExperts(layer.mlp)
+        if grouped_mm_syncs(self.network.lm_head.weight):
+            self.max_captured_tokens = MAX_DENSE_TOKENS
+        return super().optimize_for_inference(precision)
 
 
-def _as_features(mels: torch.Tensor) -> Features:
-    return {"input_features": mels, "feature_attention_mask": torch.ones_like(mels[:, 0], dtype=torch.long)}
-
-
+@quietly()
 def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Qwen3Omni:
     network = build(json.loads((folder / "config.json").read_bytes()), device, dtype)
     fill(list(slots(network)), weights, QWEN3_OMNI.unused_weights)
@@ -94,6 +104,7 @@ def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: tor
     return Qwen3Omni(network, Vocabulary(tokenizer.backend_tokenizer))
 
 
+@quietly()
 def build(published: dict[str, Any], device: torch.device, dtype: torch.dtype) -> Thinker:
     network = empty_network(Thinker, Qwen3OmniMoeThinkerConfig(**published["thinker_config"]), device, dtype)
     del network.model.visual

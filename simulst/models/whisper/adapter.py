@@ -9,21 +9,26 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 
-from simulst.decoding.cpu_linear import Int8Linear, LeanLinear, PackedLinear, has_bfloat16, pack_linears
+from simulst.decoding.attention_rows import Heads
+from simulst.decoding.cpu_linear import (
+    Int8Linear,
+    PackedLinear,
+    WeightOnlyInt8Linear,
+    has_bfloat16,
+    pack_linears,
+)
+from simulst.decoding.kv_cache import DecoderShape
 from simulst.decoding.tokenizer import Vocabulary
 from simulst.errors import SimulstError
-from simulst.models.adapter import AttentionModel
-from simulst.models.family import WHISPER
-from simulst.models.heads import Heads
+from simulst.models.log_mel import Spectrogram
+from simulst.models.precision import Precision
 from simulst.models.weights import fill
-from simulst.models.whisper.encoder_cache import Memory
-from simulst.models.whisper.features import Spectrogram
-from simulst.models.whisper.layers import FRAME
-from simulst.models.whisper.model import Network, Sizes
+from simulst.models.whisper.compact_cache import AudioKV
+from simulst.models.whisper.model import FRAME, Sizes, WhisperModel
 from simulst.models.whisper.padding import stand_in
-from simulst.models.whisper.runner import WhisperDecoder
-from simulst.samples import SAMPLE_RATE, Samples
-from simulst.settings import Settings
+from simulst.models.whisper.runner import WhisperRunner
+from simulst.models.whisper.spec import WHISPER
+from simulst.samples import Samples
 from simulst.task import Task
 
 MAX_HINT_TOKENS = 223
@@ -32,52 +37,53 @@ MAX_HINT_TOKENS = 223
 _PEAK = 0.5  # every window is scaled to this, so that its padding looks like that of the kept clip
 
 
-class Whisper(AttentionModel):
-    frames_per_second = SAMPLE_RATE / FRAME
-
-    def __init__(self, network: Network, vocabulary: Vocabulary, generation: dict[str, Any]) -> None:
-        sizes = network.sizes
+class Whisper:
+    def __init__(self, network: WhisperModel, vocabulary: Vocabulary, generation: dict[str, Any]) -> None:
+        sizes, heads = network.sizes, network.sizes.decoder_attention_heads
         self.network, self.vocabulary = network, vocabulary
-        self.decoder_shape = (sizes.decoder_layers, sizes.decoder_attention_heads)
+        self.shape = DecoderShape(sizes.decoder_layers, heads, heads, sizes.d_model // heads, sizes.d_model)
         self.stop_tokens = [vocabulary.control("<|endoftext|>")]
         self.language_tokens: dict[str, int] = {
             name.strip("<|>").replace("jw", "jv"): token
             for name, token in generation.get("lang_to_id", {}).items()
         }
         # Symbols that Whisper uses for sounds that are not speech, and all control and time tokens.
-        banned = [*generation.get("suppress_tokens", ()), *range(self.stop_tokens[0] + 1, sizes.vocab_size)]
-        self.banned = torch.tensor(banned, device=network.device)
+        self.banned = [
+            *generation.get("suppress_tokens", ()),
+            *range(self.stop_tokens[0] + 1, sizes.vocab_size),
+        ]
         self.lower_case = vocabulary.lower_case_words()
-        self.alignment_heads: Heads = {}
-        for layer, head in generation.get("alignment_heads") or _upper_heads(sizes):
-            self.alignment_heads.setdefault(layer, []).append(head)
-        self.padding: list[Memory] = []
-        self._spectrogram = Spectrogram(sizes.num_mel_bins)
+        pairs = generation.get("alignment_heads") or _upper_heads(sizes)
+        self.alignment_heads: Heads = tuple(sorted({(layer, head) for layer, head in pairs}))
+        self.padding: list[AudioKV] = []
+        self._spectrogram = Spectrogram(sizes.num_mel_bins, network.device)
 
     @torch.inference_mode()
-    def tune(self, int8: bool = False) -> None:
-        if self.network.dtype == torch.bfloat16 and has_bfloat16():
-            pack_linears(self.network.decoder, kind=LeanLinear)
-        pack_linears(self.network, kind=Int8Linear if int8 else PackedLinear)
+    def optimize_for_inference(self, precision: Precision) -> WhisperRunner:
+        if precision == "bfloat16" and has_bfloat16():
+            pack_linears(self.network.decoder, kind=WeightOnlyInt8Linear)
+        pack_linears(self.network, kind=Int8Linear if precision == "int8" else PackedLinear)
         self.padding = stand_in(self.network, self.mels)
-
-    def decoder(self, task: Task, settings: Settings) -> WhisperDecoder:
-        return WhisperDecoder(self, task, settings)
-
-    def stream_bytes(self, settings: Settings) -> float:
-        sizes = self.network.sizes
-        # Keys and values of the window, when streaming of the last too; and of the text, with its queries.
-        streaming = 2 * (sizes.encoder_layers + sizes.decoder_layers)
-        layers = sizes.decoder_layers if settings.rule == "offline" else streaming
-        audio = 2 * sizes.max_source_positions * layers
-        text = 3 * sizes.max_target_positions * sizes.decoder_layers
-        return (audio + text) * sizes.d_model * self.network.dtype.itemsize
+        return WhisperRunner(self, precision)
 
     def mels(self, audio: Samples, frames: int) -> torch.Tensor:
-        """[1, bins, 2 * frames]: `audio` at a fixed level, followed by zeros."""
-        padded = np.zeros(frames * FRAME, np.float32)
-        padded[: len(audio)] = audio * (_PEAK / np.abs(audio).max(initial=1e-3))
-        return self._spectrogram(padded)[None].to(self.network.device, self.network.dtype)
+        """[1, bins, 2 * frames]: `audio`, followed by zeros."""
+        padded = np.pad(audio, (0, frames * FRAME - len(audio)))
+        return self.batch_mels(torch.from_numpy(padded)[None].to(self.network.device))
+
+    def batch_mels(self, audio: torch.Tensor) -> torch.Tensor:
+        """Each clip is brought to a fixed level."""
+        peaks = audio.abs().amax(dim=1, keepdim=True).clamp(min=1e-3)
+        return self._spectrogram(audio * (_PEAK / peaks)).to(self.network.dtype)
+
+    def task_prompt(self, task: Task, language: str | None) -> list[int]:
+        """An English-only model is told neither the language nor the task."""
+        names = ["startoftranscript", "notimestamps"]
+        prompt = [self.vocabulary.control(f"<|{name}|>") for name in names]
+        if language and self.language_tokens:
+            verb = "<|transcribe|>" if task.transcribes else "<|translate|>"
+            prompt[1:1] = self.language_tokens[language], self.vocabulary.control(verb)
+        return prompt
 
     def hint(self, task: Task) -> list[int]:
         """Context and glossary as earlier text, whose spelling Whisper tends to follow."""
@@ -93,7 +99,7 @@ class Whisper(AttentionModel):
 
 
 def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Whisper:
-    network = Network(Sizes.of(json.loads((folder / "config.json").read_bytes())), device, dtype)
+    network = WhisperModel(Sizes.of(json.loads((folder / "config.json").read_bytes())), device, dtype)
     fill(network.slots(), weights, WHISPER.unused_weights)
     vocabulary = Vocabulary(Tokenizer.from_file(str(folder / "tokenizer.json")))
     return Whisper(network, vocabulary, json.loads((folder / "generation_config.json").read_bytes()))

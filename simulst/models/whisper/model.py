@@ -1,17 +1,28 @@
-"""Whisper's weights, with the projections that read the same input side by side.
+"""Whisper's layers, which run on the audio that is there instead of on 30 s.
 
 transformers has such a class too, but importing it takes longer than loading whisper-small.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.functional import gelu
 
+from simulst.decoding.cpu_linear import with_gelu
+from simulst.decoding.kv_cache import KVCache, Layout
 from simulst.models.weights import Slot
+
+FRAME = 320
+"""Samples per encoder frame."""
+
+EncoderAttention = Callable[[int, Tensor, Tensor], Tensor]
+"""A layer's number, queries [frames, heads, d], keys and values [frames, 2 * heads, d] -> [frames, width]"""
+AudioAttention = Callable[[int, Tensor], Tensor]
+"""A decoder layer's number and queries [tokens, heads, d] -> [tokens, width]"""
 
 _FUSED = re.compile(r"(.*\.)(qkv|kv)_proj\.(weight|bias)")
 
@@ -53,15 +64,19 @@ class _Table(nn.Embedding):
 class SelfAttention(nn.Module):
     def __init__(self, width: int, heads: int, **place: Any) -> None:
         super().__init__()
-        self.head_shape = (heads, width // heads)
+        self.heads, self.head_dim = heads, width // heads
         self.qkv_proj = _Linear(width, 3 * width, **place)
         self.out_proj = _Linear(width, width, **place)
+
+    def project(self, x: Tensor) -> Any:
+        """The queries, and the keys and values."""
+        return self.qkv_proj(x).view(len(x), -1, self.head_dim).split((self.heads, 2 * self.heads), dim=1)
 
 
 class CrossAttention(nn.Module):
     def __init__(self, width: int, heads: int, **place: Any) -> None:
         super().__init__()
-        self.head_shape = (heads, width // heads)
+        self.heads, self.head_dim = heads, width // heads
         self.q_proj = _Linear(width, width, **place)
         self.kv_proj = _Linear(width, 2 * width, **place)
         self.out_proj = _Linear(width, width, **place)
@@ -74,6 +89,9 @@ class Layer(nn.Module):
         self.self_attn = SelfAttention(width, heads, **place)
         self.final_layer_norm = nn.LayerNorm(width, **place)
         self.fc1, self.fc2 = _Linear(width, hidden, **place), _Linear(hidden, width, **place)
+
+    def feed_forward(self, x: Tensor) -> Tensor:
+        return self.fc2(with_gelu(self.fc1, self.final_layer_norm(x)))
 
 
 class DecoderLayer(Layer):
@@ -93,6 +111,18 @@ class Encoder(nn.Module):
         self.layers: Any = nn.ModuleList(Layer(width, *shape, **place) for _ in range(sizes.encoder_layers))
         self.layer_norm = nn.LayerNorm(width, **place)
 
+    def convolve(self, mels: Tensor) -> Tensor:
+        """[clips, bins, 2 * frames] -> [clips, frames, width]. Each frame sees one to each side."""
+        return gelu(self.conv2(gelu(self.conv1(mels)))).mT
+
+    def forward(self, x: Tensor, attend: EncoderAttention) -> Tensor:
+        """[frames, width], with their positions added."""
+        for index, layer in enumerate(self.layers):
+            attention = layer.self_attn
+            x = x + attention.out_proj(attend(index, *attention.project(layer.self_attn_layer_norm(x))))
+            x = x + layer.feed_forward(x)
+        return self.layer_norm(x)
+
 
 class Decoder(nn.Module):
     def __init__(self, sizes: Sizes, **place: Any) -> None:
@@ -107,8 +137,25 @@ class Decoder(nn.Module):
         self.head = _Linear(width, sizes.vocab_size, bias=False, **place)
         self.head.weight = self.embed_tokens.weight
 
+    def audio_keys_values(self, encoded: Tensor) -> Iterator[Tensor]:
+        """[frames, 2 * heads, d] for each layer's cross-attention."""
+        for layer in self.layers:
+            yield layer.encoder_attn.kv_proj(encoded).view(len(encoded), -1, layer.encoder_attn.head_dim)
 
-class Network(nn.Module):
+    def forward(self, layout: Layout, cache: KVCache, attend_audio: AudioAttention) -> Tensor:
+        """The queries that are logged are those of the cross-attention."""
+        x, logged = self.embed_tokens(layout.tokens) + self.embed_positions(layout.positions), []
+        for index, layer in enumerate(self.layers):
+            own, cross = layer.self_attn, layer.encoder_attn
+            x = x + own.out_proj(cache.attend(index, layout, *own.project(layer.self_attn_layer_norm(x))))
+            logged.append(cross.q_proj(layer.encoder_attn_layer_norm(x)).view(len(x), -1, cross.head_dim))
+            x = x + cross.out_proj(attend_audio(index, logged[-1]))
+            x = x + layer.feed_forward(x)
+        cache.log_queries(slice(None), layout, torch.stack(logged))
+        return self.layer_norm(x)
+
+
+class WhisperModel(nn.Module):
     def __init__(self, sizes: Sizes, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__()
         self.sizes, self.device, self.dtype = sizes, device, dtype

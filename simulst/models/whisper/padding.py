@@ -20,9 +20,8 @@ from torch import Tensor
 
 from simulst.errors import SimulstError
 from simulst.files import write_whole
-from simulst.models.whisper.encoder_cache import Memory
-from simulst.models.whisper.layers import FRAME, encode
-from simulst.models.whisper.model import Network
+from simulst.models.whisper.compact_cache import AudioKV, encode
+from simulst.models.whisper.model import FRAME, WhisperModel
 from simulst.samples import SAMPLE_RATE, Samples
 
 _CENTRES = 128
@@ -30,22 +29,22 @@ _CLUSTERING_ROUNDS = 4
 _PROBE_FRAMES = 8
 
 
-def stand_in(network: Network, mels_of: Callable[[Samples, int], Tensor]) -> list[Memory]:
-    """One for each memory of `encode`. On a CPU it takes half of the start-up, so it is kept on disk."""
+def stand_in(network: WhisperModel, mels_of: Callable[[Samples, int], Tensor]) -> list[AudioKV]:
+    """One for each result of `encode`. On a CPU it takes half of the start-up, so it is kept on disk."""
     clip = _hum()
     mels = mels_of(clip, network.sizes.max_source_positions)
     path = _cache_path(network, mels) if mels.is_cpu else None
     if path and (padding := _read(path)):
         return padding
-    padding = [fold_padding(memory, first=2 * len(clip) // FRAME) for memory in encode(network, mels)]
+    padding = [fold_padding(audio, first=2 * len(clip) // FRAME) for audio in encode(network, mels)]
     if path:
         _write(path, padding)
     return padding
 
 
-def fold_padding(memory: Memory, first: int) -> Memory:
+def fold_padding(audio: AudioKV, first: int) -> AudioKV:
     """k-means over each head's keys from frame `first` on, weighted as if they filled all 30 s."""
-    keys, values = memory.keys[:, first:].float(), memory.values[:, first:].float()
+    keys, values = audio.keys[:, first:].float(), audio.values[:, first:].float()
     centres = keys[:, torch.linspace(0, keys.shape[1] - 1, _CENTRES).long()]
 
     def totals(parts: Tensor) -> Tensor:
@@ -57,11 +56,11 @@ def fold_padding(memory: Memory, first: int) -> Memory:
         nearest = distances.min(dim=2, keepdim=True).indices
         counts = totals(torch.ones_like(keys[..., :1])).clamp(min=1e-9)
         centres = totals(keys) / counts
-    bias = (counts.mT * memory.keys.shape[1] / keys.shape[1]).log()
-    return Memory(*(tensor.to(memory.keys.dtype) for tensor in (centres, totals(values) / counts, bias)))
+    bias = (counts.mT * audio.keys.shape[1] / keys.shape[1]).log()
+    return AudioKV(*(tensor.to(audio.keys.dtype) for tensor in (centres, totals(values) / counts, bias)))
 
 
-def _cache_path(network: Network, mels: Tensor) -> Path:
+def _cache_path(network: WhisperModel, mels: Tensor) -> Path:
     """Named after this code and after what the network makes of a few frames, which every weight shapes."""
     digest = hashlib.sha256(Path(__file__).read_bytes())
     for keys, values, _ in encode(network, mels[..., : 2 * _PROBE_FRAMES]):
@@ -69,20 +68,20 @@ def _cache_path(network: Network, mels: Tensor) -> Path:
     return Path(constants.HF_ASSETS_CACHE, "simulst", f"padding-{digest.hexdigest()[:32]}.safetensors")
 
 
-def _read(path: Path) -> list[Memory] | None:
+def _read(path: Path) -> list[AudioKV] | None:
     try:
         tensors = safetensors.torch.load(path.read_bytes())
     except (OSError, SafetensorError):
         return None
-    layers = range(len(tensors) // len(Memory._fields))
-    return [Memory(*(tensors[f"{layer}.{name}"] for name in Memory._fields)) for layer in layers]
+    layers = range(len(tensors) // len(AudioKV._fields))
+    return [AudioKV(*(tensors[f"{layer}.{name}"] for name in AudioKV._fields)) for layer in layers]
 
 
-def _write(path: Path, padding: Sequence[Memory]) -> None:
+def _write(path: Path, padding: Sequence[AudioKV]) -> None:
     tensors = {
         f"{layer}.{name}": tensor.contiguous()
-        for layer, memory in enumerate(padding)
-        for name, tensor in memory._asdict().items()
+        for layer, audio in enumerate(padding)
+        for name, tensor in audio._asdict().items()
     }
     with suppress(OSError, SimulstError):  # the next start is only slower
         path.parent.mkdir(parents=True, exist_ok=True)

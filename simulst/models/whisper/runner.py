@@ -1,187 +1,196 @@
-"""A step of Whisper: encode the window, weigh its language, and continue the kept text."""
+"""A step of Whisper: encode the new frames of the window, weigh its language, and continue the prefix."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
-from simulst.decoding.beam_search import decode_with_beams
-from simulst.decoding.greedy import Answer, decode_greedily
-from simulst.decoding.kv_cache import Feed
-from simulst.decoding.logits import penalties
-from simulst.errors import SimulstError
-from simulst.models.hardware import reporting_out_of_memory
-from simulst.models.heads import choose_heads
-from simulst.models.whisper.layers import FRAME, WhisperContinuation, encode
-from simulst.samples import Samples, to_samples
-from simulst.settings import Settings
+from simulst.decoding.attention_rows import Heads, RowsRequest
+from simulst.decoding.cuda_graphs import Exercise
+from simulst.decoding.generation import Generation
+from simulst.models.precision import Precision
+from simulst.models.runner import AttentionRunner, AttentionSession, Capacity, hypothesis
+from simulst.models.whisper.encoder_cache import Window
+from simulst.models.whisper.language import PROBE, LanguageTracker
+from simulst.models.whisper.model import FRAME
+from simulst.models.whisper.workspace import FRAME_MULTIPLE, CachedStep, Workspace, frames_for
+from simulst.samples import SAMPLE_RATE, to_samples
+from simulst.settings import ResolvedSettings
 from simulst.streaming.attention.rules import common_prefix
-from simulst.streaming.request import Hypothesis, Step, Tokens
+from simulst.streaming.request import DecodeRequest, Hypothesis
 from simulst.task import Task
 
 if TYPE_CHECKING:
     from simulst.models.whisper.adapter import Whisper
 
-_SILENT_FRAMES = 25  # real zeros after the audio: the frames next to speech are unlike other padding
 _UNSETTLED_FRAMES = 50  # later audio hardly changes a frame that a second has followed
 _UNSETTLED_TOKENS = 4  # nor a token that these have followed,
 _TEXT_SETTLES = to_samples(6.0)  # once the window is this long: the first tokens sum up all of it
-_FRAME_MULTIPLE = 8  # each new length costs a kernel of its own
-_LANGUAGE_MEMORY = 0.6
-_PROBE = to_samples(3.0)
+_TASK_TOKENS = 4
 
 
-class _Evidence(NamedTuple):
-    """For each language that may be the spoken one."""
-
-    weights: Any = 0.0
-    is_stale: bool = False
+@dataclass(eq=False)
+class WhisperSession(AttentionSession):
+    hint: list[int]
+    detects_language: bool
+    language: LanguageTracker = field(default_factory=LanguageTracker)
+    cached: CachedStep | None = None
 
     @property
-    def best(self) -> int:
-        return int(np.argmax(self.weights))
+    def is_streaming(self) -> bool:
+        """If not, no window grows, and nothing of one is kept."""
+        return self.settings.rule != "offline"
+
+    def close(self) -> None:
+        self.cached = None
+
+    def reusable(self, request: DecodeRequest) -> CachedStep | None:
+        """What the last step left, if its window has only grown since."""
+        last = self.cached
+        return (
+            last
+            if last and np.array_equal(last.window.audio, request.audio[: len(last.window.audio)])
+            else None
+        )
 
 
-class _Carried(NamedTuple):
-    """From one step of a stream to the next."""
+class WhisperRunner(AttentionRunner[WhisperSession]):
+    frames_per_second = SAMPLE_RATE / FRAME
 
-    evidence: _Evidence = _Evidence()
-    audio: Samples = np.zeros(0, np.float32)
-    window: Any = ()
-    prompt: Sequence[int] = ()
-    text: Sequence[torch.Tensor] = ()
-    """The decoder's state for `prompt`."""
+    def __init__(self, model: "Whisper", precision: Precision) -> None:
+        super().__init__(model.shape, model.vocabulary, model.stop_tokens, model.network.device, precision)
+        self.model, self.preferred_heads = model, model.alignment_heads
+        self._workspace: Workspace | None = None
 
+    def _session(self, task: Task, settings: ResolvedSettings, heads: Heads) -> WhisperSession:
+        detects_language = task.source is None and bool(self.model.language_tokens)
+        return WhisperSession(self, task, settings, heads, self.model.hint(task), detects_language)
 
-class Row(NamedTuple):
-    """One stream's part of a step."""
+    def _slots(self, session: WhisperSession, samples: int, text: int) -> tuple[int, int]:
+        return len(session.hint) + _TASK_TOKENS + text, 0
 
-    window: Any
-    frames: int
-    answer: Answer
-    first: int
-    """The position that predicts the first kept token."""
-    text: Sequence[torch.Tensor]
-    """The decoder's state for the known part of the prompt, at least."""
+    def _most_needed(self, session: WhisperSession) -> Capacity:
+        return super()._most_needed(session)._replace(detects_language=session.detects_language)
 
+    def _row_bytes(self, session: WhisperSession, capacity: Capacity) -> float:
+        sizes = self.model.network.sizes
+        keeps_all = session.is_streaming or self.executor.uses_buckets
+        layers = sizes.decoder_layers + sizes.encoder_layers * keeps_all
+        # The window's keys and values, and as much again for its padding, its probe and its activations.
+        audio = 2 * 2 * frames_for(capacity.samples, self.model) * layers * sizes.d_model
+        return (
+            audio + self.shape.row_elements(capacity.slots, capacity.slots)
+        ) * self.model.network.dtype.itemsize
 
-class WhisperDecoder:
-    def __init__(self, model: "Whisper", task: Task, settings: Settings) -> None:
-        if settings.prompt is not None or settings.system_prompt is not None:
-            raise SimulstError(
-                "Whisper follows no instructions. Remove the configured prompt, or use --context."
-            )
-        self.model, self.task, self.settings = model, task, settings
-        self.heads = choose_heads(settings, *model.decoder_shape, model.alignment_heads)
-        self.frames_per_second = model.frames_per_second
-        self.spell = model.vocabulary.spell
-        self._streams = settings.rule != "offline"  # if not, no window grows, and nothing of one is kept
-        self._hint = model.hint(task)
-        self._start = model.vocabulary.control("<|startoftranscript|>")
+    def _allocate(self, capacity: Capacity) -> Exercise:
+        self._workspace = Workspace(self.model, self.executor, capacity)
+        return self._workspace.exercise
 
-    def as_opening(self, tokens: Tokens) -> Tokens:
-        return tokens
+    def _release(self) -> None:
+        if self._workspace:
+            self._workspace.evict_all()
+        self._workspace = None
 
-    @reporting_out_of_memory()
-    @torch.inference_mode()
-    def decode(self, steps: Sequence[Step]) -> list[Hypothesis]:
-        lasts = [_reusable(step) for step in steps]
-        windows = [self._encode(step.audio, last) for step, last in zip(steps, lasts, strict=True)]
-        evidence = self._weigh_languages(steps, windows)
-        rows = list(map(self._row, steps, lasts, windows, evidence))
+    def _clear(self) -> None:
+        assert self._workspace
+        self._workspace.clear()
+
+    def _decode(
+        self, sessions: Sequence[WhisperSession], requests: Sequence[DecodeRequest]
+    ) -> list[Hypothesis]:
+        workspace = self._workspace
+        assert workspace
+        for session, request in zip(sessions, requests, strict=True):
+            session.cached = session.reusable(request)
+        rows = workspace.assign_rows([session.cached for session in sessions])
+        windows = list(map(self._window, sessions, requests, rows))
+        workspace.windows.encode(windows)
+        languages = self._weigh_languages(workspace, sessions, windows)
+        generations = list(map(self.generation, sessions, requests, languages, rows))
+        length = max(map(workspace.windows.length, windows))
+        workspace.decoder.generate(generations, audio=workspace.windows, audio_length=length)
+        attention = workspace.attention_rows(
+            [
+                self._rows_request(workspace, *each)
+                for each in zip(sessions, requests, generations, windows, strict=True)
+            ]
+        )
+
         hypotheses = []
-        for step, row, now, (attention, text) in zip(steps, rows, evidence, self._answer(rows), strict=True):
-            carried = _Carried(now, step.audio, row.window, row.answer.prompt, text)
-            hypothesis = row.answer.hypothesis(
-                attention, np.arange(row.frames) * FRAME, carried if self._streams else _Carried(now)
-            )
-            turned = bool(step.carried) and step.carried.evidence.best != now.best
-            hypotheses.append(replace(hypothesis, turned=turned))
+        for session, generation, window, language, weights in zip(
+            sessions, generations, windows, languages, attention, strict=True
+        ):
+            changed = session.language.best not in (None, language.best)
+            session.language = language
+            if session.is_streaming:
+                session.cached = CachedStep(window, generation.prompt)
+                workspace.keep(session.cached)
+            else:
+                workspace.windows.discard(window.row)
+            found = hypothesis(generation, weights, FRAME * np.arange(weights.shape[1]))
+            hypotheses.append(replace(found, language_changed=changed))
         return hypotheses
 
-    def _encode(self, audio: Samples, last: _Carried) -> Any:
-        most = self.model.network.sizes.max_source_positions
-        frames = math.ceil((len(audio) / FRAME + _SILENT_FRAMES) / _FRAME_MULTIPLE) * _FRAME_MULTIPLE
-        settled = max(0, len(last.audio) // FRAME - _UNSETTLED_FRAMES) // _FRAME_MULTIPLE * _FRAME_MULTIPLE
-        mels = self.model.mels(audio, min(frames, most))
-        memories = encode(self.model.network, mels, self.model.padding, last.window, settled)
-        return memories if self._streams else memories[self.model.network.sizes.encoder_layers :]
+    def generation(
+        self, session: WhisperSession, request: DecodeRequest, language: LanguageTracker, row: int = 0
+    ) -> Generation:
+        source, room, last = (
+            session.task.source,
+            self.model.network.sizes.max_target_positions,
+            session.cached,
+        )
+        prompt = [
+            *self.model.task_prompt(session.task, source.code if source else language.best),
+            *request.prefix,
+        ]
+        if len(session.hint) + len(prompt) < room:
+            prompt = session.hint + prompt
+        generation = session.generation(request, prompt)
+        generation.row, generation.max_new_tokens = row, min(request.max_new_tokens, room - len(prompt))
+        # Whisper takes a short window for the middle of a sentence, and would open in lower case.
+        generation.suppress_at_start = request.opens_sentence
+        if last and len(last.window.audio) >= _TEXT_SETTLES:
+            generation.n_cached = max(0, common_prefix(last.prompt, prompt) - _UNSETTLED_TOKENS)
+        return generation
 
-    def _first_logits(self, windows: Sequence[Any]) -> torch.Tensor:
-        continuation = WhisperContinuation(self.model.network, windows, [0] * len(windows), capacity=1)
-        return continuation.feed([Feed(row, 0, [self._start], 1) for row in range(len(windows))])
+    def _window(self, session: WhisperSession, request: DecodeRequest, row: int) -> Window:
+        earlier = len(session.cached.window.audio) // FRAME if session.cached else 0
+        settled = max(0, earlier - _UNSETTLED_FRAMES) // FRAME_MULTIPLE * FRAME_MULTIPLE
+        return Window(
+            row, request.audio, frames_for(len(request.audio), self.model), settled, session.is_streaming
+        )
 
-    def _answer(self, rows: Sequence[Row]) -> list[tuple[torch.Tensor, Sequence[torch.Tensor]]]:
-        """Complete the answers. For each: the attention from its first position on, and its `text`."""
-        model, width = self.model, self.settings.beams or 1
-        windows, _, answers, firsts, _ = zip(*rows, strict=True)
-        capacity = max(len(answer.prompt) + width * (answer.limit - 1) for answer in answers)
-        continuation = WhisperContinuation(model.network, windows, firsts, capacity, model.banned)
-        for index, row in enumerate(rows):
-            if row.answer.known:
-                continuation.restore(index, row.answer.known, row.text)
-        search = (continuation, answers, model.stop_tokens, penalties(self.settings))
-        paths: Sequence[Sequence[int]]
-        if width > 1:
-            paths = decode_with_beams(*search, width)
-        else:
-            decode_greedily(*search)
-            paths = [range(len(answer.prompt), answer.length) for answer in answers]
-        results: list[tuple[torch.Tensor, Sequence[torch.Tensor]]] = []
-        for index, (row, path) in enumerate(zip(rows, paths, strict=True)):
-            prompt = len(row.answer.prompt)
-            places = [slot - row.first for slot in (*range(row.first, prompt), *path)]
-            attention = continuation.rows(index, places, row.frames, self.heads)
-            results.append((attention, continuation.save(index, prompt)))
-        return results
+    def _weigh_languages(
+        self, workspace: Workspace, sessions: Sequence[WhisperSession], windows: Sequence[Window]
+    ) -> list[LanguageTracker]:
+        wanted: dict[str | None, dict[WhisperSession, Window]] = {"window": {}, "end": {}, None: {}}
+        for session, window in zip(sessions, windows, strict=True):
+            if session.detects_language:
+                kind = session.language.next_probe(len(window.audio), session.is_streaming)
+                end = Window(window.row, window.audio[-PROBE:], frames_for(PROBE, self.model))
+                wanted[kind][session] = end if kind == "end" else window
+        if workspace.probes:
+            workspace.probes.encode(list(wanted["end"].values()))
+        probs: dict[WhisperSession, dict[str, float]] = {}
+        for audio, probed in ((workspace.windows, wanted["window"]), (workspace.probes, wanted["end"])):
+            if audio and probed:
+                probes = [
+                    (window, len(each.cached.prompt) if each.cached else 0) for each, window in probed.items()
+                ]
+                probs |= zip(probed, workspace.language_probs(audio, probes), strict=True)
+        return [session.language.after(probs.get(session)) for session in sessions]
 
-    def _weigh_languages(self, steps: Sequence[Step], windows: Sequence[Any]) -> list[_Evidence]:
-        """One short window often misleads, and speakers change, so evidence adds up and fades."""
-        evidence = [step.carried.evidence if step.carried else _Evidence() for step in steps]
-        if self.task.source or not self.model.language_tokens:
-            return evidence
-        probes = {}
-        for row, (step, window) in enumerate(zip(steps, windows, strict=True)):
-            if not self._streams or len(step.audio) <= 2 * _PROBE:
-                probes[row] = window
-            elif evidence[row].is_stale:
-                # All frames of a long window take on its main language, so the end is heard apart.
-                probes[row] = self._encode(step.audio[-_PROBE:], _Carried())
-            evidence[row] = evidence[row]._replace(is_stale=True)
-        if probes:
-            logits = self._first_logits(list(probes.values()))[:, list(self.model.language_tokens.values())]
-            for row, likelihoods in zip(probes, logits.float().softmax(dim=1).cpu().numpy(), strict=True):
-                evidence[row] = _Evidence(likelihoods + _LANGUAGE_MEMORY * evidence[row].weights)
-        return evidence
-
-    def _row(self, step: Step, last: _Carried, window: Any, evidence: _Evidence) -> Row:
-        room = self.model.network.sizes.max_target_positions
-        prompt = [*self._opening(evidence), *step.kept]
-        if len(self._hint) + len(prompt) < room:
-            prompt = self._hint + prompt
-        limit, known = min(step.limit, room - len(prompt)), 0
-        if len(last.audio) >= _TEXT_SETTLES:
-            known = max(0, common_prefix(last.prompt, prompt) - _UNSETTLED_TOKENS)
-        frames, first = math.ceil(len(step.audio) / FRAME), len(prompt) - len(step.kept) - 1
-        # Whisper takes a short window for the middle of a sentence.
-        not_first = self.model.lower_case if step.opens_sentence else ()
-        answer = Answer(prompt, step.draft, limit, step.least, known, not_first)
-        return Row(window, frames, answer, first, last.text)
-
-    def _opening(self, evidence: _Evidence) -> list[int]:
-        control, languages = self.model.vocabulary.control, self.model.language_tokens
-        ids = [self._start]
-        if languages:
-            source = self.task.source
-            ids.append(languages[source.code] if source else list(languages.values())[evidence.best])
-            ids.append(control("<|transcribe|>" if self.task.transcribes else "<|translate|>"))
-        return [*ids, control("<|notimestamps|>")]
-
-
-def _reusable(step: Step) -> _Carried:
-    """What the last step left, if its window has only grown since."""
-    last = step.carried
-    return last if last and np.array_equal(last.audio, step.audio[: len(last.audio)]) else _Carried()
+    @staticmethod
+    def _rows_request(
+        workspace: Workspace,
+        session: WhisperSession,
+        request: DecodeRequest,
+        generation: Generation,
+        window: Window,
+    ) -> RowsRequest:
+        end, start = len(generation.prompt), workspace.windows.audio_start
+        slots = [*range(end - len(request.prefix) - 1, end), *generation.slots]
+        columns = slice(start, start + math.ceil(len(request.audio) / FRAME))
+        return RowsRequest(window.row, slots, 0, workspace.windows.length(window), columns, session.heads)

@@ -8,7 +8,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from simulst.streaming.request import Decoder, Hypothesis, Tokens
+from simulst.streaming.request import DecodeRequest, Hypothesis, Tokens
 from simulst.streaming.text import to_text, word_spans
 
 Attention = NDArray[np.float32]
@@ -22,17 +22,17 @@ _WEAK_PEAK = 0.6
 
 @dataclass(frozen=True)
 class Alignment:
-    """The window's text: `kept` committed tokens, then the new ones."""
+    """The window's text: `n_prefix` committed tokens, then the new ones."""
 
     tokens: Tokens
     pieces: list[bytes]
     positions: Positions
     """[tokens]: the sample of the window that each token attends to."""
-    shares: NDArray[np.float32]
+    audio_attention: NDArray[np.float32]
     """[tokens]: how much of each token's attention goes to the audio."""
-    kept: int
+    n_prefix: int
     ended: bool
-    chances: tuple[float, ...] = ()
+    probs: tuple[float, ...] = ()
     """The probability of each new token, if the model tells it."""
 
     @cached_property
@@ -57,21 +57,23 @@ class Alignment:
             tokens=self.tokens[:start] + self.tokens[end:],
             pieces=self.pieces[:start] + self.pieces[end:],
             positions=np.delete(self.positions, np.s_[start:end]),
-            shares=np.delete(self.shares, np.s_[start:end]),
-            chances=self.chances[: start - self.kept] + self.chances[end - self.kept :],
+            audio_attention=np.delete(self.audio_attention, np.s_[start:end]),
+            probs=self.probs[: start - self.n_prefix] + self.probs[end - self.n_prefix :],
         )
 
 
-def align(hypothesis: Hypothesis, kept: Tokens, decoder: Decoder, method: str) -> Alignment:
-    tokens = kept + hypothesis.tokens
-    pieces = decoder.spell(tokens)
+def align(request: DecodeRequest, hypothesis: Hypothesis, method: str) -> Alignment:
+    tokens = request.prefix + hypothesis.tokens
+    pieces = request.session.token_bytes(tokens)
     if method == "z-score":
         frames = z_scored_frames(hypothesis.attention[: max(1, len(tokens))])
     else:
         frames = peak_frames(hypothesis.attention, word_spans(pieces))
     positions = hypothesis.frame_starts[frames[: len(tokens)]]
-    shares = hypothesis.attention[: len(tokens)].sum(axis=1)
-    return Alignment(tokens, pieces, positions, shares, len(kept), hypothesis.ended, hypothesis.chances)
+    audio_attention = hypothesis.attention[: len(tokens)].sum(axis=1)
+    return Alignment(
+        tokens, pieces, positions, audio_attention, len(request.prefix), hypothesis.ended, hypothesis.probs
+    )
 
 
 def z_scores(attention: Attention, damping: float = 0.0) -> Attention:

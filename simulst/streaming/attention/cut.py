@@ -10,7 +10,7 @@ import numpy as np
 from simulst.samples import Samples, to_samples
 from simulst.streaming.attention.alignment import Positions
 
-_FEWEST_TOKENS = 3
+_MIN_KEPT_TOKENS = 3
 _TOKENS_PER_STRAY = 5
 _QUIET = 0.05
 _NEAR = to_samples(1.0)
@@ -30,14 +30,14 @@ def gap_between(dropped: Positions, kept: Positions, mid_sentence: bool = False)
     """
     dropped, kept = np.sort(dropped) if len(dropped) else np.zeros(1, np.int64), np.sort(kept)
     # A cut just after dropped[i] leaves this many tokens of each side on the wrong one.
-    stranded = len(dropped) - np.searchsorted(dropped, dropped, side="right")
-    robbed = np.searchsorted(kept, dropped, side="right")
-    best = int((stranded + robbed).argmin())
-    strays, needed = kept[: robbed[best]], kept[robbed[best] :]
-    if len(needed) < _FEWEST_TOKENS:
+    dropped_after = len(dropped) - np.searchsorted(dropped, dropped, side="right")
+    kept_before = np.searchsorted(kept, dropped, side="right")
+    best = int((dropped_after + kept_before).argmin())
+    strays, needed = kept[: kept_before[best]], kept[kept_before[best] :]
+    if len(needed) < _MIN_KEPT_TOKENS:
         return None
     tolerated = 0 if mid_sentence else 1 + min(len(dropped), len(kept)) // _TOKENS_PER_STRAY
-    if stranded[best] + len(strays) > tolerated or (len(strays) and dropped[best] - strays[-1] < _NEAR):
+    if dropped_after[best] + len(strays) > tolerated or (len(strays) and dropped[best] - strays[-1] < _NEAR):
         return None
     return int(dropped[best]), int(needed[0])
 

@@ -1,12 +1,19 @@
-"""Text that no speaker said: a loop, an invented ending, or an assistant's preamble."""
+"""Guards against hallucination: a loop, an invented ending, an echo, or an assistant's preamble."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import regex
 
 from simulst.samples import to_samples, to_seconds
+from simulst.settings import ResolvedSettings
 from simulst.streaming.attention.alignment import Alignment
+from simulst.streaming.attention.window import AudioWindow
+from simulst.streaming.request import DecodeRequest
+
+Guard = Callable[[Alignment, DecodeRequest, AudioWindow], Alignment]
+"""Removes new tokens that no speaker said."""
 
 _PREAMBLE = regex.compile(
     r"""\s*(?:(?:sure|certainly|of\ course|okay|ok)[,.!]\s+)?
@@ -19,20 +26,33 @@ _PREAMBLE = regex.compile(
 _STUTTER = regex.compile(r"(\D{1,4}?)\1{9}")
 _SHORTEST_LOOP_WORDS = 4
 _QUICKEST_WORD = to_samples(0.08)
-_MOST_BYTES_PER_SECOND = 90  # rapid speech in a script of three bytes a letter
+_MAX_BYTES_PER_SECOND = 90  # rapid speech in a script of three bytes a letter
+_OF_BEST_ATTENTION = 0.4
 
 
-def without_preamble(alignment: Alignment) -> Alignment:
-    """Drop an opening such as "Sure! Here is the translation:"."""
-    if alignment.kept or not _PREAMBLE.match(alignment.text()):
+def hallucination_guards(settings: ResolvedSettings) -> list[Guard]:
+    """Those that suit any model, as far as the settings turn them on."""
+    unattended = [DropUnattendedTail(settings.min_attention)] if settings.min_attention else []
+    return [*unattended, cut_loops, *([drop_echo] if settings.insist_s else [])]
+
+
+def strip_chat_preamble(alignment: Alignment, _request: DecodeRequest, _window: AudioWindow) -> Alignment:
+    """Drop an opening such as "Sure! Here is the translation:", unless the speaker said it."""
+    if alignment.n_prefix or not _PREAMBLE.match(alignment.text()):
         return alignment
     end = next(end for _, end in alignment.words if _PREAMBLE.match(alignment.text(0, end)))
-    return alignment.without(0, end) if alignment.text(0, end).rstrip().endswith(":") else alignment
+    if not alignment.text(0, end).rstrip().endswith(":") or _was_spoken(alignment, end):
+        return alignment
+    return alignment.without(0, end)
 
 
-def most_bytes(window: int) -> int:
+def cut_loops(alignment: Alignment, request: DecodeRequest, _window: AudioWindow) -> Alignment:
+    return without_loop(alignment, len(request.audio))
+
+
+def max_text_bytes(window: int) -> int:
     """More text than anyone says in `window` samples."""
-    return round(_MOST_BYTES_PER_SECOND * (1 + to_seconds(window)))
+    return round(_MAX_BYTES_PER_SECOND * (1 + to_seconds(window)))
 
 
 def without_loop(alignment: Alignment, window: int) -> Alignment:
@@ -41,38 +61,58 @@ def without_loop(alignment: Alignment, window: int) -> Alignment:
     end = min(
         _loop_start(alignment),
         _stutter_start(alignment),
-        int(np.searchsorted(spent, most_bytes(window), side="right")),
+        int(np.searchsorted(spent, max_text_bytes(window), side="right")),
     )
     return _ending_at(alignment, end)
 
 
-def without_unheard_tail(alignment: Alignment, least_share: float) -> Alignment:
+class DropUnattendedTail:
     """End the hypothesis where its words stop attending to the audio.
 
     Where the speech breaks off, Whisper finishes the sentence from habit ("... for watching!") and
     looks at the padding. A weak word between well-heard ones is no such tail, and stays.
     """
-    new = [(start, end) for start, end in alignment.words if start >= alignment.kept]
-    surplus = [alignment.shares[start:end].max() - least_share for start, end in new]
-    tails = np.cumsum([0.0, *reversed(surplus)])  # tails[n] sums the last n words
-    count = int(tails.argmin())
-    return _ending_at(alignment, new[-count][0]) if count else alignment
+
+    def __init__(self, min_attention: float) -> None:
+        self._min_attention, self._best_attention = min_attention, 0.0
+
+    def __call__(self, alignment: Alignment, _request: DecodeRequest, _window: AudioWindow) -> Alignment:
+        # Some models and heads give the audio little attention throughout, so the bar follows the best seen.
+        self._best_attention = float(alignment.audio_attention.max(initial=self._best_attention))
+        bar = min(self._min_attention, _OF_BEST_ATTENTION * self._best_attention)
+        new = [(start, end) for start, end in alignment.words if start >= alignment.n_prefix]
+        surplus = [alignment.audio_attention[start:end].max() - bar for start, end in new]
+        tails = np.cumsum([0.0, *reversed(surplus)])  # tails[n] sums the last n words
+        count = int(tails.argmin())
+        return _ending_at(alignment, new[-count][0]) if count else alignment
 
 
-def without_echo(alignment: Alignment, covered: int) -> Alignment:
-    """Made to go on, a model may say its last sentence again, and attends to the `covered` samples."""
-    first = next((start for start, _ in alignment.words if start >= alignment.kept), 0)
+def drop_echo(alignment: Alignment, request: DecodeRequest, window: AudioWindow) -> Alignment:
+    """Made to go on, a model may say its last sentence again, and attends to audio that has its text."""
+    first = next((start for start, _ in alignment.words if start >= alignment.n_prefix), 0)
+    if not request.min_new_tokens or not first:
+        return alignment
     positions = alignment.spoken_positions(first)
-    if not first or not len(positions) or np.median(positions) >= covered:
+    if not len(positions) or np.median(positions) >= window.after_last_word:
         return alignment
     follows_a_mark = not alignment.text(0, first)[-1:].isalnum()
     return _ending_at(alignment, first) if follows_a_mark else alignment
 
 
+def _was_spoken(alignment: Alignment, end: int) -> bool:
+    """Whether the words before `end` attend to the audio as translated ones do: firmly, and in turn."""
+    starts = [start for start, _ in alignment.words if start <= end]
+    advances = np.diff(alignment.positions[starts])
+    if starts[-1] < end or len(advances) < 2 or advances.min() < _QUICKEST_WORD:
+        return False
+    attention = alignment.audio_attention
+    return bool(attention[:end].max() >= attention[end:].mean())
+
+
 def _ending_at(alignment: Alignment, end: int) -> Alignment:
     if end == len(alignment.tokens):
         return alignment
-    return replace(alignment.without(max(end, alignment.kept), len(alignment.tokens)), ended=True)
+    return replace(alignment.without(max(end, alignment.n_prefix), len(alignment.tokens)), ended=True)
 
 
 def _stutter_start(alignment: Alignment) -> int:
@@ -91,7 +131,10 @@ def _loop_start(alignment: Alignment) -> int:
             length = 0
             while first + length < len(words) and words[first + length] == words[first + length - period]:
                 length += 1
-            if length < max(period, _SHORTEST_LOOP_WORDS) or spans[first + length - 1][1] <= alignment.kept:
+            if (
+                length < max(period, _SHORTEST_LOOP_WORDS)
+                or spans[first + length - 1][1] <= alignment.n_prefix
+            ):
                 continue
             advance = np.median(
                 times[first : first + length] - times[first - period : first + length - period]

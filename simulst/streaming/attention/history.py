@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from simulst.samples import Samples, to_samples
-from simulst.settings import Settings
+from simulst.settings import ResolvedSettings
 from simulst.streaming.attention import cut
 from simulst.streaming.attention.alignment import Alignment
 from simulst.streaming.text import ends_clause, ends_sentence
 
 # When window or history is this full, a sentence may be cut after a clause; later, after any word.
 _CUT_CLAUSES_AT, _CUT_WORDS_AT = 0.5, 0.7
-_FEWEST_KEPT_WORDS = 3
+_MIN_KEPT_WORDS = 3
 _CUT_CONTEXT_AT = 0.85
 
 
@@ -24,12 +24,11 @@ class Drop:
 
 
 def select(
-    alignment: Alignment, committed: int, audio: Samples, fullness: float, settings: Settings, language: str
+    alignment: Alignment, committed: int, audio: Samples, settings: ResolvedSettings, language: str
 ) -> Drop:
-    """`fullness` is the share of the window cap that `audio` takes."""
     positions, excess = alignment.positions, committed - settings.max_history_tokens
-    fullness = max(fullness, committed / settings.max_history_tokens)
-    if len(audio) < to_samples(settings.context_s or 0) and fullness < _CUT_CONTEXT_AT:
+    fullness = max(len(audio) / to_samples(settings.max_window_s), committed / settings.max_history_tokens)
+    if len(audio) < to_samples(settings.context_s) and fullness < _CUT_CONTEXT_AT:
         return Drop()
     sentences = after_sentences(alignment, committed, language)
     if settings.context_s:  # the best, which come last, leave a third of the window
@@ -50,7 +49,7 @@ def select(
 
 
 def _candidates(
-    alignment: Alignment, committed: int, sentences: list[int], fullness: float, settings: Settings
+    alignment: Alignment, committed: int, sentences: list[int], fullness: float, settings: ResolvedSettings
 ) -> Iterator[int]:
     """Tokens at which the kept text could begin, best first."""
     if settings.history == "fixed-words":
@@ -60,7 +59,7 @@ def _candidates(
     if settings.cut == "pause" and fullness > _CUT_CLAUSES_AT:
         yield from reversed(_after(alignment, committed, ends_clause))
     if settings.cut == "pause" and fullness > _CUT_WORDS_AT:
-        yield from reversed(before_last_words(alignment, committed, _FEWEST_KEPT_WORDS))
+        yield from reversed(before_last_words(alignment, committed, _MIN_KEPT_WORDS))
 
 
 def after_sentences(alignment: Alignment, committed: int, language: str) -> list[int]:

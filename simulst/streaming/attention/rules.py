@@ -6,34 +6,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulst.samples import to_samples
-from simulst.settings import Settings
+from simulst.settings import ResolvedSettings
 from simulst.streaming.attention.alignment import Alignment
 from simulst.streaming.request import Tokens
 from simulst.streaming.text import begins_character
 
-_LEAST_CHANCE = 0.1  # below this, a token is mostly a choice among equals, which waiting does not settle
-_SURE_ENDING, _ENDING_WAIT = 0.6, to_samples(0.4)
+_MIN_PROB = 0.1  # below this, a token is mostly a choice among equals, which waiting does not settle
+_SURE_ENDING_PROB, _ENDING_WAIT = 0.6, to_samples(0.4)
 _PAUSE = to_samples(0.25)
 
 
 def allowed(
-    alignment: Alignment, settings: Settings, length: int, cutoff_sample: int, last_draft: Tokens
+    alignment: Alignment, settings: ResolvedSettings, length: int, cutoff_sample: int, last_draft: Tokens
 ) -> int:
     """The tokens that the chosen rule lets go, in a window of `length` samples."""
     if settings.rule == "wait-k":
         end = wait_k(alignment, length // to_samples(settings.word_s), settings.wait_k)
     elif settings.rule == "local-agreement":
         end = local_agreement(alignment, last_draft)
-    elif settings.doubt_s:
+    elif settings.uses_doubt:
         end = before_doubt(alignment, cutoff_sample, to_samples(settings.doubt_s), last_draft)
     else:
         end = before_cutoff(alignment, cutoff_sample)
-    return whole_words(alignment, end, bool(settings.hold_last_word))
+    return whole_words(alignment, end, settings.hold_last_word)
 
 
 def before_cutoff(alignment: Alignment, cutoff_sample: int) -> int:
     """DOA and StreamAtt: stop at the first new token that attends to the newest audio."""
-    return _before_first(alignment, alignment.positions[alignment.kept :] >= cutoff_sample)
+    return _before_first(alignment, alignment.positions[alignment.n_prefix :] >= cutoff_sample)
 
 
 def before_doubt(alignment: Alignment, cutoff_sample: int, doubt: int, last_draft: Tokens) -> int:
@@ -42,10 +42,10 @@ def before_doubt(alignment: Alignment, cutoff_sample: int, doubt: int, last_draf
     A token that two steps agree on seldom changes again, so it waits no longer. Punctuation attends to
     the pause after its word, so its position says nothing.
     """
-    spoken = alignment.is_spoken[alignment.kept :]
-    waits = doubt * -np.log(np.maximum(alignment.chances, _LEAST_CHANCE))
-    waits[: common_prefix(alignment.tokens[alignment.kept :], last_draft)] = 0
-    heard = np.maximum.accumulate(alignment.positions[alignment.kept :] * spoken)
+    spoken = alignment.is_spoken[alignment.n_prefix :]
+    waits = doubt * -np.log(np.maximum(alignment.probs, _MIN_PROB))
+    waits[: common_prefix(alignment.tokens[alignment.n_prefix :], last_draft)] = 0
+    heard = np.maximum.accumulate(alignment.positions[alignment.n_prefix :] * spoken)
     return _before_first(alignment, spoken & (heard + waits >= cutoff_sample))
 
 
@@ -55,23 +55,23 @@ def before_false_ending(alignment: Alignment, length: int, pause: int) -> int:
     The window is `length` samples long, of which the last `pause` hold no speech.
     """
     end = len(alignment.tokens)
-    if end == alignment.kept:
+    if end == alignment.n_prefix:
         return end
-    is_sure = alignment.chances[-1] >= _SURE_ENDING and length - alignment.positions[-1] >= _ENDING_WAIT
+    is_sure = alignment.probs[-1] >= _SURE_ENDING_PROB and length - alignment.positions[-1] >= _ENDING_WAIT
     if (is_sure or pause >= _PAUSE) and not alignment.text().endswith(".."):
         return end
-    while end > alignment.kept and not alignment.is_spoken[end - 1]:
+    while end > alignment.n_prefix and not alignment.is_spoken[end - 1]:
         end -= 1
     return end
 
 
 def _before_first(alignment: Alignment, withheld: NDArray[np.bool_]) -> int:
-    return alignment.kept + int(np.append(withheld, True).argmax())
+    return alignment.n_prefix + int(np.append(withheld, True).argmax())
 
 
 def local_agreement(alignment: Alignment, last_draft: Tokens) -> int:
     """Stop where this step and the one before it differ."""
-    return alignment.kept + common_prefix(alignment.tokens[alignment.kept :], last_draft)
+    return alignment.n_prefix + common_prefix(alignment.tokens[alignment.n_prefix :], last_draft)
 
 
 def wait_k(alignment: Alignment, source_words: int, k: int) -> int:
@@ -83,9 +83,9 @@ def wait_k(alignment: Alignment, source_words: int, k: int) -> int:
 def remainder(alignment: Alignment) -> int:
     """When no more audio will come: every whole word, or a part of one that is longer than a step."""
     end = whole_words(alignment, len(alignment.tokens))
-    if end > alignment.kept:
+    if end > alignment.n_prefix:
         return end
-    later = range(alignment.kept + 1, len(alignment.tokens))
+    later = range(alignment.n_prefix + 1, len(alignment.tokens))
     return max((i for i in later if begins_character(alignment.pieces[i])), default=len(alignment.tokens))
 
 
@@ -95,7 +95,7 @@ def whole_words(alignment: Alignment, end: int, hold_last_word: bool = False) ->
     if alignment.ended:
         ends.append(len(alignment.tokens))
     limit = end - 1 if hold_last_word else end
-    return max([alignment.kept, *(index for index in ends if index <= limit)])
+    return max([alignment.n_prefix, *(index for index in ends if index <= limit)])
 
 
 def common_prefix(first: Sequence[int], second: Sequence[int]) -> int:

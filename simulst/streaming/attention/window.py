@@ -10,7 +10,7 @@ from simulst.streaming.attention.alignment import Positions
 _REST_OF_WORD = (to_samples(0.1), to_samples(1.0))  # how far after its position a word can end
 
 
-class Tape:
+class AudioWindow:
     """Positions count from the start of `audio`."""
 
     def __init__(self) -> None:

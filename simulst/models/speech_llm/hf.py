@@ -1,14 +1,25 @@
 """Networks of transformers' own classes, built empty for a checkpoint to fill."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
 from transformers import PreTrainedConfig, PreTrainedModel, logging
 from transformers.initialization import no_init_weights
 
-logging.set_verbosity_error()  # the published configs each draw a harmless RoPE warning
-
 Network = TypeVar("Network", bound=PreTrainedModel)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The published configs draw harmless warnings, such as one about RoPE."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
 
 
 def empty_network(
