@@ -40,8 +40,8 @@ def assert_size_is_as_catalogued(network, name):
     )
 
 
-def test_every_published_phi4_tensor_is_accounted_for(shared):
-    folder = shared / "models/phi4/published"
+def test_every_published_phi4_tensor_is_accounted_for():
+    folder = ROOT / "tests/published/phi4"
     config, rows = json.loads((folder / "config.json").read_text()), table(folder / "tensors.derived.tsv")
     published = {row["published"]: shape(row) for row in rows}
     assert (
@@ -61,8 +61,8 @@ def test_every_published_phi4_tensor_is_accounted_for(shared):
     assert_size_is_as_catalogued(network, "phi4")
 
 
-def test_every_published_qwen_tensor_is_accounted_for(shared):
-    folder = shared / "models/qwen3-omni/published"
+def test_every_published_qwen_tensor_is_accounted_for():
+    folder = ROOT / "tests/published/qwen3-omni"
     published = {}
     for row in table(folder / "thinker_tensors.derived.tsv"):
         experts = 128 if "{E}" in row["published_pattern"] else 1
