@@ -76,9 +76,20 @@ def main() -> None:
     arguments = parser.parse_args()
     if not (arguments.folder / "config.json").exists():
         write_checkpoint(arguments.folder, arguments.tokenizer)
-    options = ["--to", "en", "--device", "cpu", "--dtype", "bfloat16", "--chunk", "5", "--set", "max_new_tokens=8"]
+    options = [
+        "--to",
+        "en",
+        "--device",
+        "cpu",
+        "--dtype",
+        "bfloat16",
+        "--chunk",
+        "5",
+        "--set",
+        "max_new_tokens=8",
+    ]
     command = [sys.executable, "-m", "simulst", "translate", SAMPLE, "--model", arguments.folder, *options]
-    subprocess.run(command, check=True)
+    subprocess.run(list(map(str, command)), check=True)
 
     results = []
     for dtype, is_stock in (("float32", True), ("bfloat16", True), ("bfloat16", False)):

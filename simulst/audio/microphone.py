@@ -18,7 +18,7 @@ from simulst.samples import Samples
 
 _BLOCK_S, _BUFFER_S = 0.05, 0.25
 _STALL_S, _RETRY_S = 1.0, 1.0
-_MOST_CHANNELS = 8
+_MAX_CHANNELS = 8
 _VIRTUAL_CHANNELS = 32  # what ALSA's plug-ins claim to have
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class Microphone:
         """At the device's own rate, since many refuse 16 kHz, and with all the inputs of an interface."""
         entry = self.input
         entry.select()
-        channels = 2 if entry.channels >= _VIRTUAL_CHANNELS else min(entry.channels, _MOST_CHANNELS)
+        channels = 2 if entry.channels >= _VIRTUAL_CHANNELS else min(entry.channels, _MAX_CHANNELS)
 
         def receive(frames: NDArray[np.float32], _count: int, _time: object, status: Any) -> None:
             self._arrived.put((Block(frames.copy(), entry.rate), status.input_overflow))

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from simulst.samples import Samples
 
-_LEVEL, _MOST_GAIN = 0.3, 300.0
+_LEVEL, _MAX_GAIN = 0.3, 300.0
 _PEAK_DECAY = 0.97  # per frame: half in 0.7 s
 _DIGITAL_SILENCE = 2e-5
 _OVERLAP = 64  # each frame is heard with the end of the one before it
@@ -40,7 +40,7 @@ class SileroDetector:
             peaks[index] = self._peak = max(peak, self._peak * _PEAK_DECAY)
         speech, audible = np.zeros_like(peaks), peaks >= _DIGITAL_SILENCE
         if audible.any():
-            gains = np.minimum(_LEVEL / peaks[audible], _MOST_GAIN)
+            gains = np.minimum(_LEVEL / peaks[audible], _MAX_GAIN)
             speech[audible] = self.probabilities(torch.from_numpy(frames[audible] * gains[:, None])).numpy()
         return speech
 

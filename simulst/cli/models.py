@@ -9,7 +9,7 @@ from simulst.models import download
 from simulst.models.precision import needed_bytes
 from simulst.models.registry import CATALOGUE, Card
 
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 def models(
@@ -48,7 +48,7 @@ def _tabulate() -> None:
 
 
 def _summary(codes: frozenset[str]) -> str:
-    return " ".join(sorted(codes)) if len(codes) <= _MOST_LISTED else f"{len(codes)} in all"
+    return " ".join(sorted(codes)) if len(codes) <= _MAX_LISTED else f"{len(codes)} in all"
 
 
 def _describe(card: Card) -> None:

@@ -4,9 +4,9 @@ The passes use fused attention, which yields no weights. Only the rows of the te
 computed again afterwards, in float32, for all chosen layers and many streams at once.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,17 @@ class RowsRequest(NamedTuple):
     """The keys that are audio."""
     heads: Heads
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.slots), self.columns.stop - self.columns.start
+
+
+class _Piece(NamedTuple):
+    """On a GPU, a long text is rebuilt in pieces of one size."""
+
+    request: RowsRequest
+    target: NDArray[np.float32]
+
 
 @dataclass(frozen=True, eq=False)
 class _HeadIndex:
@@ -66,22 +77,19 @@ class AttentionRows:
 
     def __call__(self, requests: Sequence[RowsRequest]) -> list[NDArray[np.float32]]:
         """For each request, [slots, columns]."""
-        results = [
-            np.empty((len(each.slots), each.columns.stop - each.columns.start), np.float32)
-            for each in requests
-        ]
-        for heads in {each.heads for each in requests}:
-            pieces = chain(
-                *(
-                    self._pieces(*pair)
-                    for pair in zip(requests, results, strict=True)
-                    if pair[0].heads == heads
+        results = [np.empty(request.shape, np.float32) for request in requests]
+        pieces: dict[Heads, list[_Piece]] = defaultdict(list)
+        for request, result in zip(requests, results, strict=True):
+            size = _ROWS_PER_PIECE if self._buckets else len(result)
+            for part in (slice(start, start + size) for start in range(0, len(result), size)):
+                pieces[request.heads].append(
+                    _Piece(request._replace(slots=request.slots[part]), result[part])
                 )
-            )
-            for batch, length in batches(list(pieces), lambda piece: piece[0].length, self._buckets):
-                rebuilt = self._run([piece for piece, _ in batch], length).cpu().numpy()
-                for (piece, target), weights in zip(batch, rebuilt, strict=True):
-                    target[:] = weights[: len(target), piece.columns]
+        for alike in pieces.values():
+            for batch, length in batches(alike, lambda piece: piece.request.length, self._buckets):
+                rebuilt = self._run([piece.request for piece in batch], length).cpu().numpy()
+                for (request, target), weights in zip(batch, rebuilt, strict=True):
+                    target[:] = weights[: len(target), request.columns]
         if not all(np.isfinite(result).all() for result in results):
             raise NotFinite
         return results
@@ -93,13 +101,6 @@ class AttentionRows:
                 rows = rng.integers(cache.n_rows, size=count).tolist()
                 slots = rng.integers(min(length, cache.n_logged), size=_ROWS_PER_PIECE).tolist()
                 self._run([RowsRequest(row, slots, 0, length, slice(0), heads) for row in rows], length)
-
-    def _pieces(
-        self, request: RowsRequest, result: NDArray[np.float32]
-    ) -> Iterable[tuple[RowsRequest, NDArray[np.float32]]]:
-        size = _ROWS_PER_PIECE if self._buckets else len(result)
-        for start in range(0, len(result), size):
-            yield request._replace(slots=request.slots[start : start + size]), result[start : start + size]
 
     def _run(self, pieces: Sequence[RowsRequest], length: int) -> Tensor:
         size = _ROWS_PER_PIECE if self._buckets else len(pieces[0].slots)

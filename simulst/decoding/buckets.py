@@ -3,6 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from simulst.samples import Samples
+
 Item = TypeVar("Item")
 
 BATCH_SIZES = (1, 4, 16, 32, 64)
@@ -25,6 +30,14 @@ def multiple_above(size: int, step: int) -> int:
 def padded(items: Sequence[Item], count: int) -> list[Item]:
     """The last item is repeated: it computes and writes the same values again, which is harmless."""
     return [*items, *[items[-1]] * (count - len(items))]
+
+
+def stack_clips(clips: Sequence[Samples], samples: int) -> NDArray[np.float32]:
+    """[clips, samples], with zeros after each."""
+    batch = np.zeros((len(clips), samples), np.float32)
+    for target, clip in zip(batch, clips, strict=True):
+        target[: len(clip)] = clip
+    return batch
 
 
 class Buckets:

@@ -85,7 +85,7 @@ class _WhisperReference(WhisperRunner):
             logits = self.hf(encoder_outputs=encoded, decoder_input_ids=start).logits[0, 0]
             probs = logits[list(model.language_tokens.values())].float().softmax(dim=0).tolist()
             session.language = session.language.after(dict(zip(model.language_tokens, probs, strict=True)))
-        generation = self.generation(session, request, session.language)
+        generation = self._generation(session, request, session.language)
         inputs = {
             "encoder_outputs": encoded,
             "decoder_input_ids": torch.tensor([generation.prompt], device=self.device),

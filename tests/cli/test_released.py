@@ -28,7 +28,17 @@ def test_a_mocha_model_says_what_its_event_log_says(released):
 
 
 def test_a_finished_folder_is_skipped(released):
-    options = ("--from", "en", "--to", "en", "--model", "whisper-tiny", "--set", "cuda_graphs=false", "--json")
+    options = (
+        "--from",
+        "en",
+        "--to",
+        "en",
+        "--model",
+        "whisper-tiny",
+        "--set",
+        "cuda_graphs=false",
+        "--json",
+    )
     assert json.loads(simulst("batch", "in", "-o", "out", *options, cwd=released).stdout)["skipped"] == 1
 
 

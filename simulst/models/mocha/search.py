@@ -13,8 +13,8 @@ from simulst.models.mocha.network import DecoderState, Network
 from simulst.models.mocha.pieces import END
 
 _SCAN = 16  # frames whose energies are computed together
-_MOST_TOKENS_PER_STOP = 12
-_MOST_TOKENS_PER_FRAME = 2  # for soft attention, which has no stops
+_MAX_TOKENS_PER_STOP = 12
+_MAX_TOKENS_PER_FRAME = 2  # for soft attention, which has no stops
 
 
 class Emission(NamedTuple):
@@ -70,7 +70,7 @@ class Search:
         two or three frames, the paper's rule would run past it and lose the words.
         """
         if not self._shape.monotonic:
-            has_more = self._head < self._end and self._tokens_here < _MOST_TOKENS_PER_FRAME * self._end
+            has_more = self._head < self._end and self._tokens_here < _MAX_TOKENS_PER_FRAME * self._end
             return self._end - 1 if final and has_more else None
         limit = self._end if final else self._end - self._shape.look_ahead
         while self._scanned < limit:
@@ -97,7 +97,7 @@ class Search:
             return
         self._tokens_here = self._tokens_here + 1 if stop == self._head else 1
         self._head = stop
-        if self._tokens_here == _MOST_TOKENS_PER_STOP or (token == END and not self._said):
+        if self._tokens_here == _MAX_TOKENS_PER_STOP or (token == END and not self._said):
             self._head, self._tokens_here = stop + 1, 0
 
     def _forget_behind(self, frame: int) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from tokenizers import Tokenizer
 
 from simulst.decoding.attention_rows import Heads
+from simulst.decoding.buckets import stack_clips
 from simulst.decoding.cpu_linear import (
     Int8Linear,
     PackedLinear,
@@ -34,7 +34,7 @@ from simulst.task import Task
 MAX_HINT_TOKENS = 223
 """Whisper was trained with at most this much earlier text."""
 
-_PEAK = 0.5  # every window is scaled to this, so that its padding looks like that of the kept clip
+_PEAK = 0.5  # every window is scaled to this, so that its padding looks like the stand-in
 
 
 class Whisper:
@@ -68,8 +68,8 @@ class Whisper:
 
     def mels(self, audio: Samples, frames: int) -> torch.Tensor:
         """[1, bins, 2 * frames]: `audio`, followed by zeros."""
-        padded = np.pad(audio, (0, frames * FRAME - len(audio)))
-        return self.batch_mels(torch.from_numpy(padded)[None].to(self.network.device))
+        padded = stack_clips([audio], frames * FRAME)
+        return self.batch_mels(torch.from_numpy(padded).to(self.network.device))
 
     def batch_mels(self, audio: torch.Tensor) -> torch.Tensor:
         """Each clip is brought to a fixed level."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from simulst.decoding.buckets import Buckets, ladder, multiple_above, round_up
+from simulst.decoding.buckets import Buckets, ladder, multiple_above, round_up, stack_clips
 from simulst.decoding.cuda_graphs import Executor
 from simulst.decoding.kv_cache import Layout
 from simulst.models.log_mel import is_padding
@@ -39,9 +39,8 @@ class _Layers:
 
     def set_bias(self, rows: Tensor, frames: Tensor, missing: Tensor) -> None:
         """The centres stand in for the `missing` share of 30 s."""
-        self.bias[..., : self.centres][:, rows] = (self._centre_bias + missing.log().view(-1, 1, 1, 1)).to(
-            self.bias.dtype
-        )
+        centre_bias = self._centre_bias + missing.log().view(-1, 1, 1, 1)
+        self.bias[..., : self.centres][:, rows] = centre_bias.to(self.bias.dtype)
         is_hidden = is_padding(frames, self.frames.shape[3])[:, None, None]
         self.bias[..., self.centres :][:, rows] = torch.where(is_hidden, -torch.inf, 0.0).to(self.bias.dtype)
 
@@ -52,29 +51,24 @@ class _Layers:
 
 class PooledEncoderCache:
     def __init__(self, model: "Whisper", executor: Executor, rows: int, max_frames: int) -> None:
-        self._model, self._max_frames = model, max_frames
-        room, n_own = multiple_above(max_frames, _ALIGNMENT), model.network.sizes.encoder_layers
-        self._own, self._cross = (
-            _Layers(each, rows, room) for each in (model.padding[:n_own], model.padding[n_own:])
-        )
+        self._model, n_own = model, model.network.sizes.encoder_layers
+        room = multiple_above(max_frames, _ALIGNMENT)
+        self._own = _Layers(model.padding[:n_own], rows, room)
+        self._cross = _Layers(model.padding[n_own:], rows, room)
         self.audio_start = self._cross.centres
-        self.lengths = [self.audio_start + frames for frames in ladder(_WINDOW_FRAMES, room)]
+        self._frames = ladder(_WINDOW_FRAMES, max_frames)
+        self.lengths = [self._length(frames) for frames in self._frames]
         self._buckets = Buckets(rows, ladder(_NEW_FRAMES, max_frames), _FRAMES_PER_PASS)
         self._encode = executor.wrap(self._compute, self._written)
 
     def encode(self, windows: Sequence[Window]) -> None:
         for batch, new in self._buckets.split(windows, lambda window: window.frames - window.settled):
-            length = round_up(self.audio_start + max(new, *(window.frames for window in batch)), self.lengths)
-            audio = np.zeros(
-                (len(batch), min(length - self.audio_start, self._max_frames) * FRAME), np.float32
-            )
-            for target, window in zip(audio, batch, strict=True):
-                target[: len(window.audio)] = window.audio
+            frames = round_up(max(new, *(window.frames for window in batch)), self._frames)
             places = np.array([(window.row, window.settled, window.frames) for window in batch], np.int64)
-            self._encode(audio, places, new=new, length=length)
+            self._encode(stack_clips([window.audio for window in batch], frames * FRAME), places, new=new)
 
     def length(self, window: Window) -> int:
-        return round_up(self.audio_start + window.frames, self.lengths)
+        return self._length(round_up(window.frames, self._frames))
 
     def attention(self, layout: Layout, length: int) -> AudioAttention:
         rows = slice(layout.grid[0])
@@ -102,28 +96,23 @@ class PooledEncoderCache:
 
     def exercise(self, rng: np.random.Generator) -> None:
         for count, new in self._buckets:
-            for frames in (
-                min(length - self.audio_start, self._max_frames) for length in reversed(self.lengths)
-            ):
-                if frames >= new:
-                    noise = rng.random(frames * FRAME, np.float32) - np.float32(0.5)
-                    self.encode([Window(row, noise, frames, frames - new) for row in range(count)])
+            for frames in (each for each in reversed(self._frames) if each >= new):
+                noise = rng.random(frames * FRAME, np.float32) - np.float32(0.5)
+                self.encode([Window(row, noise, frames, frames - new) for row in range(count)])
 
-    def _compute(self, audio: Tensor, windows: Tensor, new: int, length: int) -> None:
+    def _length(self, frames: int) -> int:
+        return self.audio_start + multiple_above(frames, _ALIGNMENT)
+
+    def _compute(self, audio: Tensor, windows: Tensor, new: int) -> None:
         """Encodes `new` frames of each window; where it has fewer, its last is repeated."""
         network, (rows, settled, frames) = self._model.network, windows.unbind(1)
+        length, whole = self._length(audio.shape[1] // FRAME), network.sizes.max_source_positions
         mels = self._model.batch_mels(audio)
         x = network.encoder.convolve(mels.masked_fill_(is_padding(2 * frames, mels.shape[2])[:, None], 0))
         positions = (settled[:, None] + torch.arange(new, device=x.device)).minimum(frames[:, None] - 1)
-        x = x[torch.arange(len(x), device=x.device)[:, None], positions] + network.encoder.embed_positions(
-            positions
-        )
+        x = x.take_along_dim(positions[..., None], dim=1) + network.encoder.embed_positions(positions)
         for each in (self._own, self._cross):
-            each.set_bias(
-                rows,
-                frames,
-                (network.sizes.max_source_positions - frames) / network.sizes.max_source_positions,
-            )
+            each.set_bias(rows, frames, missing=(whole - frames) / whole)
 
         def store(layers: _Layers, layer: int, keys_values: Tensor) -> None:
             layers.frames[layer][rows[:, None], :, positions] = keys_values.unflatten(0, (-1, new))

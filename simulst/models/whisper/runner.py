@@ -3,20 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simulst.decoding.attention_rows import Heads, RowsRequest
 from simulst.decoding.cuda_graphs import Exercise
 from simulst.decoding.generation import Generation
 from simulst.models.precision import Precision
 from simulst.models.runner import AttentionRunner, AttentionSession, Capacity, hypothesis
-from simulst.models.whisper.encoder_cache import Window
+from simulst.models.whisper.encoder_cache import EncoderCache, Window
 from simulst.models.whisper.language import PROBE, LanguageTracker
 from simulst.models.whisper.model import FRAME
 from simulst.models.whisper.workspace import FRAME_MULTIPLE, CachedStep, Workspace, frames_for
-from simulst.samples import SAMPLE_RATE, to_samples
+from simulst.samples import SAMPLE_RATE, Samples, to_samples
 from simulst.settings import ResolvedSettings
 from simulst.streaming.attention.rules import common_prefix
 from simulst.streaming.request import DecodeRequest, Hypothesis
@@ -46,14 +47,10 @@ class WhisperSession(AttentionSession):
     def close(self) -> None:
         self.cached = None
 
-    def reusable(self, request: DecodeRequest) -> CachedStep | None:
-        """What the last step left, if its window has only grown since."""
-        last = self.cached
-        return (
-            last
-            if last and np.array_equal(last.window.audio, request.audio[: len(last.window.audio)])
-            else None
-        )
+    def forget_unless_continued(self, audio: Samples) -> None:
+        """What the last step left is of use only if its window has grown into `audio`."""
+        if self.cached and not np.array_equal(last := self.cached.window.audio, audio[: len(last)]):
+            self.cached = None
 
 
 class WhisperRunner(AttentionRunner[WhisperSession]):
@@ -80,9 +77,8 @@ class WhisperRunner(AttentionRunner[WhisperSession]):
         layers = sizes.decoder_layers + sizes.encoder_layers * keeps_all
         # The window's keys and values, and as much again for its padding, its probe and its activations.
         audio = 2 * 2 * frames_for(capacity.samples, self.model) * layers * sizes.d_model
-        return (
-            audio + self.shape.row_elements(capacity.slots, capacity.slots)
-        ) * self.model.network.dtype.itemsize
+        text = self.shape.row_elements(capacity.slots, capacity.slots)
+        return (audio + text) * self.model.network.dtype.itemsize
 
     def _allocate(self, capacity: Capacity) -> Exercise:
         self._workspace = Workspace(self.model, self.executor, capacity)
@@ -103,94 +99,85 @@ class WhisperRunner(AttentionRunner[WhisperSession]):
         workspace = self._workspace
         assert workspace
         for session, request in zip(sessions, requests, strict=True):
-            session.cached = session.reusable(request)
+            session.forget_unless_continued(request.audio)
         rows = workspace.assign_rows([session.cached for session in sessions])
         windows = list(map(self._window, sessions, requests, rows))
         workspace.windows.encode(windows)
-        languages = self._weigh_languages(workspace, sessions, windows)
-        generations = list(map(self.generation, sessions, requests, languages, rows))
+        languages = self._weigh_languages(workspace, dict(zip(sessions, windows, strict=True)))
+        generations = list(map(self._generation, sessions, requests, languages, rows))
         length = max(map(workspace.windows.length, windows))
         workspace.decoder.generate(generations, audio=workspace.windows, audio_length=length)
-        attention = workspace.attention_rows(
-            [
-                self._rows_request(workspace, *each)
-                for each in zip(sessions, requests, generations, windows, strict=True)
-            ]
-        )
+        steps = list(map(_Step, sessions, requests, windows, languages, generations))
+        attention = workspace.attention_rows([step.rows_request(workspace.windows) for step in steps])
+        return [step.conclude(workspace, weights) for step, weights in zip(steps, attention, strict=True)]
 
-        hypotheses = []
-        for session, generation, window, language, weights in zip(
-            sessions, generations, windows, languages, attention, strict=True
-        ):
-            changed = session.language.best not in (None, language.best)
-            session.language = language
-            if session.is_streaming:
-                session.cached = CachedStep(window, generation.prompt)
-                workspace.keep(session.cached)
-            else:
-                workspace.windows.discard(window.row)
-            found = hypothesis(generation, weights, FRAME * np.arange(weights.shape[1]))
-            hypotheses.append(replace(found, language_changed=changed))
-        return hypotheses
+    def _window(self, session: WhisperSession, request: DecodeRequest, row: int) -> Window:
+        earlier = len(session.cached.window.audio) // FRAME if session.cached else 0
+        settled = max(0, earlier - _UNSETTLED_FRAMES) // FRAME_MULTIPLE * FRAME_MULTIPLE
+        frames = frames_for(len(request.audio), self.model)
+        return Window(row, request.audio, frames, settled, will_grow=session.is_streaming)
 
-    def generation(
+    def _weigh_languages(
+        self, workspace: Workspace, windows: dict[WhisperSession, Window]
+    ) -> list[LanguageTracker]:
+        whole: dict[WhisperSession, Window] = {}
+        ends: dict[WhisperSession, Window] = {}
+        for session, window in windows.items():
+            probe = session.language.next_probe(len(window.audio), session.is_streaming)
+            if session.detects_language and probe == "window":
+                whole[session] = window
+            elif session.detects_language and probe == "end":
+                ends[session] = Window(window.row, window.audio[-PROBE:], frames_for(PROBE, self.model))
+        if workspace.probes:
+            workspace.probes.encode(list(ends.values()))
+        probs: dict[WhisperSession, dict[str, float]] = {}
+        for cache, probed in ((workspace.windows, whole), (workspace.probes, ends)):
+            if cache and probed:
+                free_slots = [len(session.cached.prompt) if session.cached else 0 for session in probed]
+                found = workspace.language_probs(cache, list(probed.values()), free_slots)
+                probs.update(zip(probed, found, strict=True))
+        return [session.language.after(probs.get(session)) for session in windows]
+
+    def _generation(
         self, session: WhisperSession, request: DecodeRequest, language: LanguageTracker, row: int = 0
     ) -> Generation:
-        source, room, last = (
-            session.task.source,
-            self.model.network.sizes.max_target_positions,
-            session.cached,
-        )
-        prompt = [
-            *self.model.task_prompt(session.task, source.code if source else language.best),
-            *request.prefix,
-        ]
+        task, room = session.task, self.model.network.sizes.max_target_positions
+        prompt = self.model.task_prompt(task, task.source.code if task.source else language.best)
+        prompt += request.prefix
         if len(session.hint) + len(prompt) < room:
             prompt = session.hint + prompt
         generation = session.generation(request, prompt)
         generation.row, generation.max_new_tokens = row, min(request.max_new_tokens, room - len(prompt))
         # Whisper takes a short window for the middle of a sentence, and would open in lower case.
         generation.suppress_at_start = request.opens_sentence
-        if last and len(last.window.audio) >= _TEXT_SETTLES:
+        if (last := session.cached) and len(last.window.audio) >= _TEXT_SETTLES:
             generation.n_cached = max(0, common_prefix(last.prompt, prompt) - _UNSETTLED_TOKENS)
         return generation
 
-    def _window(self, session: WhisperSession, request: DecodeRequest, row: int) -> Window:
-        earlier = len(session.cached.window.audio) // FRAME if session.cached else 0
-        settled = max(0, earlier - _UNSETTLED_FRAMES) // FRAME_MULTIPLE * FRAME_MULTIPLE
-        return Window(
-            row, request.audio, frames_for(len(request.audio), self.model), settled, session.is_streaming
-        )
 
-    def _weigh_languages(
-        self, workspace: Workspace, sessions: Sequence[WhisperSession], windows: Sequence[Window]
-    ) -> list[LanguageTracker]:
-        wanted: dict[str | None, dict[WhisperSession, Window]] = {"window": {}, "end": {}, None: {}}
-        for session, window in zip(sessions, windows, strict=True):
-            if session.detects_language:
-                kind = session.language.next_probe(len(window.audio), session.is_streaming)
-                end = Window(window.row, window.audio[-PROBE:], frames_for(PROBE, self.model))
-                wanted[kind][session] = end if kind == "end" else window
-        if workspace.probes:
-            workspace.probes.encode(list(wanted["end"].values()))
-        probs: dict[WhisperSession, dict[str, float]] = {}
-        for audio, probed in ((workspace.windows, wanted["window"]), (workspace.probes, wanted["end"])):
-            if audio and probed:
-                probes = [
-                    (window, len(each.cached.prompt) if each.cached else 0) for each, window in probed.items()
-                ]
-                probs |= zip(probed, workspace.language_probs(audio, probes), strict=True)
-        return [session.language.after(probs.get(session)) for session in sessions]
+class _Step(NamedTuple):
+    """One stream's part of a batch, once its text is generated."""
 
-    @staticmethod
-    def _rows_request(
-        workspace: Workspace,
-        session: WhisperSession,
-        request: DecodeRequest,
-        generation: Generation,
-        window: Window,
-    ) -> RowsRequest:
-        end, start = len(generation.prompt), workspace.windows.audio_start
-        slots = [*range(end - len(request.prefix) - 1, end), *generation.slots]
-        columns = slice(start, start + math.ceil(len(request.audio) / FRAME))
-        return RowsRequest(window.row, slots, 0, workspace.windows.length(window), columns, session.heads)
+    session: WhisperSession
+    request: DecodeRequest
+    window: Window
+    language: LanguageTracker
+    generation: Generation
+
+    def rows_request(self, cache: EncoderCache) -> RowsRequest:
+        end, frames = len(self.generation.prompt), math.ceil(len(self.request.audio) / FRAME)
+        slots = [*range(end - len(self.request.prefix) - 1, end), *self.generation.slots]
+        columns = slice(cache.audio_start, cache.audio_start + frames)
+        return RowsRequest(self.window.row, slots, 0, cache.length(self.window), columns, self.session.heads)
+
+    def conclude(self, workspace: Workspace, attention: NDArray[np.float32]) -> Hypothesis:
+        session = self.session
+        changed = session.language.best not in (None, self.language.best)
+        session.language = self.language
+        if session.is_streaming:
+            session.cached = CachedStep(self.window, self.generation.prompt)
+            workspace.keep(session.cached)
+        else:
+            workspace.windows.discard(self.window.row)
+        found = hypothesis(self.generation, attention, FRAME * np.arange(attention.shape[1]))
+        return replace(found, language_changed=changed)

@@ -101,21 +101,19 @@ class Workspace:
             self._evict(row)
 
     def language_probs(
-        self, audio: EncoderCache, probes: Sequence[tuple[Window, int]]
+        self, audio: EncoderCache, windows: Sequence[Window], free_slots: Sequence[int]
     ) -> list[dict[str, float]]:
-        """For encoded windows, each with a slot of its row that is free."""
-        start, codes = self._model.vocabulary.control("<|startoftranscript|>"), self._model.language_tokens
-        inputs = [ForwardInput(window.row, slot, [start], beam_slots=[[slot]]) for window, slot in probes]
-        self.decoder.forward(
-            inputs, audio=audio, audio_length=max(audio.length(window) for window, _ in probes)
+        """For encoded windows. The start token takes a free slot of each row, and sees only itself."""
+        start, tokens = self._model.vocabulary.control("<|startoftranscript|>"), self._model.language_tokens
+        places = [(window.row, slot) for window, slot in zip(windows, free_slots, strict=True)]
+        inputs = [ForwardInput(row, slot, [start], beam_slots=[[slot]]) for row, slot in places]
+        self.decoder.forward(inputs, audio=audio, audio_length=max(map(audio.length, windows)))
+        found = self.decoder.head.top_k(
+            [Prediction(*place, _ONLY_LANGUAGES) for place in places], len(tokens)
         )
-        predictions = [Prediction(window.row, slot, _ONLY_LANGUAGES) for window, slot in probes]
-        found = (
-            {token: logprob for logprob, token in each}
-            for each in self.decoder.head.top_k(predictions, len(codes))
-        )
+        codes = {token: code for code, token in tokens.items()}
         return [
-            {code: math.exp(each.get(token, -math.inf)) for code, token in codes.items()} for each in found
+            {codes[token]: math.exp(logprob) for logprob, token in each if token in codes} for each in found
         ]
 
     def clear(self) -> None:

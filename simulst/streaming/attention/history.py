@@ -51,7 +51,7 @@ def select(
 def _candidates(
     alignment: Alignment, committed: int, sentences: list[int], fullness: float, settings: ResolvedSettings
 ) -> Iterator[int]:
-    """Tokens at which the kept text could begin, best first."""
+    """Tokens at which the prefix could begin, best first."""
     if settings.history == "fixed-words":
         yield from reversed(before_last_words(alignment, committed, settings.history_words))
     else:
