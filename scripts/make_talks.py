@@ -24,6 +24,7 @@ from simulst.samples import to_samples, to_seconds
 
 SHARE = Path("/usr/share")
 FEWEST_WORDS, MOST_WORDS = 7, 60
+_EMPTY_CLIP = "zav-v-sto.ogg"  # in the Dutch package
 Sentence = tuple[Path, str, str]
 
 
@@ -83,7 +84,7 @@ def main() -> None:
             (clip, source, english)
             for clip, source, english in {"prompts": prompts, "fillets": fillets}[kind](language)
             if clip.exists() and FEWEST_WORDS <= len(english.split()) <= MOST_WORDS
-            if " ".join(source.split()) not in avoided
+            if " ".join(source.split()) not in avoided and clip.name != _EMPTY_CLIP
         ]
         rng.shuffle(sentences)
         for number, seconds in enumerate(arguments.seconds, 1):

@@ -11,7 +11,7 @@ from simulst.decoding.generation import Generation, n_candidates
 from simulst.decoding.kv_cache import ForwardInput
 from simulst.decoding.logits import Candidates, Prediction
 
-_BEAM_PRUNE_LOGPROB = 3.0  # a beam that trails the best by this much is dropped
+_BEAM_PRUNE_LOGPROB = 1.5  # a beam that trails the best by this much is dropped
 _FINISHED_MARGIN = 0.05  # and so is one whose mean trails that of a finished one by this
 
 

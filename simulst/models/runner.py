@@ -24,7 +24,7 @@ from simulst.models.hardware import free_bytes, reporting_device_errors
 from simulst.models.precision import Precision
 from simulst.samples import to_samples
 from simulst.settings import ResolvedSettings, Settings
-from simulst.streaming.attention.guards import Guard, hallucination_guards
+from simulst.streaming.attention.guards import Guard, common_guards
 from simulst.streaming.attention.policy import AttentionPolicy
 from simulst.streaming.request import DecodeRequest, Hypothesis, Tokens
 from simulst.task import Task
@@ -120,10 +120,12 @@ class AttentionRunner(ABC, Generic[SessionType]):
         return self.capacity.streams
 
     def policy(self, task: Task, settings: ResolvedSettings) -> AttentionPolicy:
-        return AttentionPolicy(self.open(task, settings), settings, task.target.code, self.guards(settings))
+        into_english = task.target.code == "en" and not task.transcribes
+        guards = self.with_own_guards(common_guards(settings, into_english))
+        return AttentionPolicy(self.open(task, settings), settings, task.target.code, guards, into_english)
 
-    def guards(self, settings: ResolvedSettings) -> list[Guard]:
-        return hallucination_guards(settings)
+    @abstractmethod
+    def with_own_guards(self, common: list[Guard]) -> list[Guard]: ...
 
     def open(self, task: Task, settings: ResolvedSettings) -> SessionType:
         session = self._session(task, settings, self.choose_heads(settings))

@@ -47,6 +47,8 @@ class DecodeRequest:
     min_new_tokens: int = 0
     opens_sentence: bool = False
     """There is no prefix, and no sentence is unfinished."""
+    is_final: bool = False
+    """No more audio will follow this."""
 
     @property
     def runner(self) -> Runner:

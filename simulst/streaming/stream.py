@@ -27,6 +27,8 @@ class Policy(Protocol):
 
     transcript: Transcript
     model_calls: int
+    longest_pause: int
+    """A pause of this many samples ends an utterance."""
 
     @property
     def draft(self) -> str: ...
@@ -58,7 +60,7 @@ class ChunkedStream:
         self, policy: Policy, settings: ResolvedSettings, language: str, detector: Detector | None = None
     ) -> None:
         self.policy, self._language = policy, language
-        self._gate = VoiceGate(detector, to_samples(settings.pause_s)) if detector else None
+        self._gate = VoiceGate(detector, policy.longest_pause) if detector else None
         self._chunk = to_samples(settings.chunk_s)
         self._pending: Samples = np.zeros(0, np.float32)
         self._read = 0

@@ -5,16 +5,22 @@ import numpy as np
 from simulst.samples import to_samples, to_seconds
 from simulst.streaming.attention.alignment import Alignment
 from simulst.streaming.commit import Word
+from simulst.streaming.english import is_foreign, with_digit_strings
 from simulst.streaming.text import ends_with_full_stop, is_unspaced, word_spans
 
 _LONGEST_WORD = to_samples(0.6)
+_SHORTEST_GAP, _LONGEST_GAP = to_samples(2.0), to_samples(30.0)
+_LONGEST_SENTENCE = 40  # words
 _REMEMBERED_CHARACTERS = 16  # more than any abbreviation has
 
 
 class Transcript:
-    """Remembers only its last word and time, however long the stream."""
+    """Remembers only its last sentence, however long the stream."""
 
-    def __init__(self) -> None:
+    def __init__(self, expects_english: bool = False) -> None:
+        self._expects_english = expects_english
+        self._sentence: list[Word] = []
+        self._gap: tuple[int, int] | None = None
         self._words: list[Word] = []
         self._notices: list[str] = []
         self._last_word = ""
@@ -39,11 +45,22 @@ class Transcript:
                 self._clock = max(began, min(following, int(times[stop - first - 1]) + _LONGEST_WORD))
                 self._words.append(Word(text, to_seconds(began), to_seconds(self._clock)))
                 self._last_word = (self._last_word + text).rpartition(" ")[2][-_REMEMBERED_CHARACTERS:]
+                self.end_gap()
+                if self._expects_english:
+                    self._check_language(self._words[-1])
 
     def add_gap(self, start: int, end: int) -> None:
-        """Note that the speech between two samples got no text."""
-        times = f"from {to_seconds(start):.1f} s to {to_seconds(end):.1f} s"
-        self._notices.append(f"The model gave no text for the speech {times}.")
+        """Note that the speech between two samples got no text. Adjoining gaps are reported as one."""
+        self._gap = (self._gap[0] if self._gap else start, end)
+        if end - self._gap[0] >= _LONGEST_GAP:
+            self.end_gap()
+
+    def end_gap(self) -> None:
+        if self._gap and self._gap[1] - self._gap[0] >= _SHORTEST_GAP:
+            self._notices.append(
+                f"The model gave no text for the speech {_times(*map(to_seconds, self._gap))}."
+            )
+        self._gap = None
 
     def joined(self, text: str, opens: bool) -> str:
         """`text` as it continues the transcript. Where it `opens` an answer, its own spacing is no guide."""
@@ -56,13 +73,26 @@ class Transcript:
 
     def take_words(self) -> tuple[Word, ...]:
         """The words added since the last call."""
-        words, self._words = tuple(self._words), []
+        words, self._words = tuple(with_digit_strings(self._words)), []
         return words
 
     def take_notices(self) -> list[str]:
         notices, self._notices = self._notices, []
         return notices
 
+    def _check_language(self, word: Word) -> None:
+        self._sentence.append(word)
+        if self.is_between_sentences("en") or len(self._sentence) == _LONGEST_SENTENCE:
+            sentence, self._sentence = self._sentence, []
+            if is_foreign("".join(each.text for each in sentence)):
+                self._notices.append(
+                    f"The speech {_times(sentence[0].start, word.end)} seems not to be translated."
+                )
+
     @staticmethod
     def _follows_space(alignment: Alignment, token: int) -> bool:
         return alignment.pieces[token - 1][-1:].isspace()
+
+
+def _times(start_s: float, end_s: float) -> str:
+    return f"from {start_s:.1f} s to {end_s:.1f} s"

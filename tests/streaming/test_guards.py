@@ -57,10 +57,10 @@ def test_an_hour_without_a_commit_stays_bounded_and_is_reported(caplog):
     assert [commit for _ in range(60) for commit in stream.push(minute)] + stream.finish() == []
     lengths = [length for length, _ in model.requests]
     assert max(lengths) <= 12 * 16000
-    assert len(lengths) < 1.2 * 3600
+    assert len(lengths) < 1.3 * 3600
     assert np.mean(lengths[-600:]) == pytest.approx(np.mean(lengths[:600]), rel=0.1)
     assert "from 0.0 s" in caplog.messages[0]
-    assert "to 3604." in caplog.messages[-1]
+    assert float(caplog.messages[-1].split()[-2]) == pytest.approx(stream.audio_time, abs=3)
 
 
 @pytest.mark.parametrize("policy", [{}, {"rule": "offline"}, PAPER])

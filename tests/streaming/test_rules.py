@@ -32,11 +32,12 @@ def test_a_doubtful_token_waits_longer_unless_the_last_step_agrees(prob, last_dr
         (".", 0.9, 1000, 0, 2),
         (".", 0.3, 9000, 0, 2),
         (".", 0.9, 9000, 0, 3),
-        (".", 0.3, 1000, 5000, 3),
+        (".", 0.3, 1000, 5000, 2),
+        (".", 0.9, 1000, 5000, 3),
         ("...", 0.9, 9000, 5000, 2),
     ],
 )
-def test_an_ending_must_be_sure_and_old_or_come_with_a_pause(mark, prob, length, pause, end):
+def test_an_ending_must_be_sure_and_either_old_or_followed_by_a_pause(mark, prob, length, pause, end):
     alignment = replace(aligned(f"a| b|{mark}", ended=True), probs=(1, 1, prob))
     assert rules.before_false_ending(alignment, length, pause) == end
 

@@ -109,7 +109,7 @@ def test_bytes_that_are_not_text_are_left_out():
 def test_answers_that_open_without_a_space_are_joined_with_one():
     words = ["One", " two.", "Three", " four."]
     assert (
-        text_of(run(open_stream(ScriptedModel(words), gate=True), bursts(4, {1: 3})))
+        text_of(run(open_stream(ScriptedModel(words), gate=True), bursts(4, {1: 5})))
         == "One two. Three four."
     )
 
@@ -120,7 +120,7 @@ def test_answers_that_open_without_a_space_are_joined_with_one():
 def test_after_a_pause_the_model_is_told_whether_a_sentence_opens(unfinished, finished):
     stream, opens = open_stream(ScriptedModel([unfinished, finished, " Three."]), gate=True), {}
     stream.policy.on_step = lambda trace: opens.setdefault(trace.window_start, trace.request.opens_sentence)
-    run(stream, bursts(3, {0: 3, 1: 3}))
+    run(stream, bursts(3, {0: 5, 1: 5}))
     assert list(opens.values()) == [True, False, True]
 
 
@@ -162,7 +162,7 @@ def test_a_change_of_language_drops_the_context():
 
 def test_the_clock_equals_the_samples_read_after_1000_pauses():
     stream = open_stream(ScriptedModel([" word."]), gate=True)
-    cycle = np.concatenate([bursts(1), silence(1.7013)])
+    cycle = np.concatenate([bursts(1), silence(3.7013)])
     commits = [commit for _ in range(1000) for commit in stream.push(cycle)] + stream.finish()
     assert stream.audio_time == 1000 * len(cycle) / 16000
     assert len(commits) == 1000

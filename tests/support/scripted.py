@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from simulst.settings import ResolvedSettings
-from simulst.streaming.attention.guards import hallucination_guards, strip_chat_preamble
+from simulst.streaming.attention.guards import common_guards, strip_chat_preamble
 from simulst.streaming.attention.policy import AttentionPolicy
 from simulst.streaming.request import Hypothesis
 from simulst.streaming.stream import ChunkedStream
@@ -114,9 +114,8 @@ class ScriptedModel:
         }
 
 
-def open_stream(model, language="en", gate=False, **settings):
+def open_stream(model, language="en", gate=False, into_english=False, **settings):
     settings = replace(ResolvedSettings(cutoff_s=0.4, max_window_s=12), **settings)
-    policy = AttentionPolicy(
-        model, settings, language, [strip_chat_preamble, *hallucination_guards(settings)]
-    )
+    guards = [strip_chat_preamble, *common_guards(settings, into_english)]
+    policy = AttentionPolicy(model, settings, language, guards, into_english)
     return ChunkedStream(policy, settings, language, LoudnessDetector() if gate else None)

@@ -80,7 +80,7 @@ class MochaPolicy:
         self._runner = runner
         self._network, self._pieces, self._longest = network, pieces, to_samples(settings.max_window_s)
         self.transcript = Transcript()
-        self.model_calls = 0
+        self.model_calls, self.longest_pause = 0, to_samples(settings.pause_s)
         self._utterance: _Utterance | None = None
         self._sentence = _Sentence()
 

@@ -60,8 +60,8 @@ class SpeechLLMRunner(AttentionRunner[SpeechLLMSession]):
         self.model, self.frames_per_second = model, model.frames_per_second
         self._workspace: Workspace | None = None
 
-    def guards(self, settings: ResolvedSettings) -> list[Guard]:
-        return [strip_chat_preamble, *super().guards(settings)]
+    def with_own_guards(self, common: list[Guard]) -> list[Guard]:
+        return [strip_chat_preamble, *common]
 
     def _session(self, task: Task, settings: ResolvedSettings, heads: Heads) -> SpeechLLMSession:
         return SpeechLLMSession(self, task, settings, heads, self.model.prompt(task, settings))

@@ -8,6 +8,7 @@ from simulst.samples import to_samples
 
 PROBE = to_samples(3.0)
 _MEMORY = 0.6
+_SURELY_ENGLISH = 0.9  # English is also Whisper's guess for whatever it cannot place
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,12 @@ class LanguageTracker:
 
     @property
     def best(self) -> str | None:
-        return max(self.weights, key=self.weights.__getitem__, default=None)
+        """Told that foreign speech is English, Whisper leaves it as it is. The reverse does little harm."""
+        if self.weights.get("en", 0) > _SURELY_ENGLISH * sum(self.weights.values()):
+            return "en"
+        return max(
+            (code for code in self.weights if code != "en"), key=self.weights.__getitem__, default=None
+        )
 
     def next_probe(self, samples: int, is_streaming: bool) -> Literal["window", "end"] | None:
         """All frames of a long window take on its main language, so every other step hears its end apart."""

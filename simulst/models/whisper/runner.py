@@ -14,11 +14,13 @@ from simulst.decoding.generation import Generation
 from simulst.models.precision import Precision
 from simulst.models.runner import AttentionRunner, AttentionSession, Capacity, hypothesis
 from simulst.models.whisper.encoder_cache import EncoderCache, Window
+from simulst.models.whisper.guards import DropStockPhrases
 from simulst.models.whisper.language import PROBE, LanguageTracker
 from simulst.models.whisper.model import FRAME
 from simulst.models.whisper.workspace import FRAME_MULTIPLE, CachedStep, Workspace, frames_for
 from simulst.samples import SAMPLE_RATE, Samples, to_samples
 from simulst.settings import ResolvedSettings
+from simulst.streaming.attention.guards import Guard
 from simulst.streaming.attention.rules import common_prefix
 from simulst.streaming.request import DecodeRequest, Hypothesis
 from simulst.task import Task
@@ -60,6 +62,9 @@ class WhisperRunner(AttentionRunner[WhisperSession]):
         super().__init__(model.shape, model.vocabulary, model.stop_tokens, model.network.device, precision)
         self.model, self.preferred_heads = model, model.alignment_heads
         self._workspace: Workspace | None = None
+
+    def with_own_guards(self, common: list[Guard]) -> list[Guard]:
+        return [DropStockPhrases(), *common]
 
     def _session(self, task: Task, settings: ResolvedSettings, heads: Heads) -> WhisperSession:
         detects_language = task.source is None and bool(self.model.language_tokens)

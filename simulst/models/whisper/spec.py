@@ -35,9 +35,15 @@ WHISPER = Family(
     files=("tokenizer.json", "generation_config.json"),
     unused_weights=re.compile(r"^proj_out\.weight$"),  # tied to the embeddings
     identify=_identify,
-    defaults={"cutoff_s": 0.12, "doubt_s": 0.6, "insist_s": 1.0, "max_window_s": 28, "min_attention": 0.25},
-    # Offline, each step is long, shares its pass, and ends at a pause.
-    streaming_defaults={"beams": 4, "context_s": 24, "pause_s": 1.6},
+    defaults={
+        "beams": 4,
+        "cutoff_s": 0.12,
+        "doubt_s": 0.6,
+        "insist_s": 1.0,
+        "max_window_s": 28,
+        "min_attention": 0.25,
+    },
+    streaming_defaults={"context_s": 24},  # offline, a window is translated whole
     fixed={"prompt": _NO_INSTRUCTIONS, "system_prompt": _NO_INSTRUCTIONS},
     longest_window_s=30,
     precisions=("bfloat16", "float16", "float32", "int8"),

@@ -3,18 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from simulst.samples import to_samples
 from simulst.streaming.request import DecodeRequest, Hypothesis, Tokens
-from simulst.streaming.text import to_text, word_spans
+from simulst.streaming.text import ends_with_full_stop, to_text, word_spans
 
 Attention = NDArray[np.float32]
 Positions = NDArray[np.int64]
 
 _PUNCTUATION = regex.compile(r"[\p{P}\s]+")
+
+_LONG_NUMBER = to_samples(2.0)
 
 DAMPING = 1.0
 _WEAK_PEAK = 0.6
@@ -40,6 +44,11 @@ class Alignment:
         return word_spans(self.pieces)
 
     @cached_property
+    def sentences(self) -> list[tuple[int, int]]:
+        ends = [end for start, end in self.words if ends_with_full_stop(self.text(start, end), language="")]
+        return list(pairwise(sorted({0, *ends, len(self.tokens)})))
+
+    @cached_property
     def is_spoken(self) -> NDArray[np.bool_]:
         """[tokens]: false for punctuation, which often attends to the word after it."""
         return np.array([not _PUNCTUATION.fullmatch(to_text([piece])) for piece in self.pieces], bool)
@@ -47,8 +56,19 @@ class Alignment:
     def spoken_positions(self, start: int = 0, end: int | None = None) -> Positions:
         return self.positions[start:end][self.is_spoken[start:end]]
 
+    def spoken_ends(self, start: int = 0, end: int | None = None) -> Positions:
+        """The same, but later for digits, which attend to the start of a number that takes long to say."""
+        is_digits = np.array([piece.strip().isdigit() for piece in self.pieces[start:end]], bool)
+        return (self.positions[start:end] + _LONG_NUMBER * is_digits)[self.is_spoken[start:end]]
+
     def text(self, start: int = 0, end: int | None = None) -> str:
         return to_text(self.pieces[start:end])
+
+    def ending_at(self, end: int) -> "Alignment":
+        """As if the model had stopped there, or else right after the prefix."""
+        if end == len(self.tokens):
+            return self
+        return replace(self.without(max(end, self.n_prefix), len(self.tokens)), ended=True)
 
     def without(self, start: int, end: int) -> "Alignment":
         """This alignment less a range of its new tokens."""

@@ -1,7 +1,6 @@
 """Guards against hallucination: a loop, an invented ending, an echo, or an assistant's preamble."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import regex
@@ -9,6 +8,7 @@ import regex
 from simulst.samples import to_samples, to_seconds
 from simulst.settings import ResolvedSettings
 from simulst.streaming.attention.alignment import Alignment
+from simulst.streaming.attention.turns import stop_at_skipped_speech, stop_at_untranslated
 from simulst.streaming.attention.window import AudioWindow
 from simulst.streaming.request import DecodeRequest
 
@@ -30,10 +30,15 @@ _MAX_BYTES_PER_SECOND = 90  # rapid speech in a script of three bytes a letter
 _OF_BEST_ATTENTION = 0.4
 
 
-def hallucination_guards(settings: ResolvedSettings) -> list[Guard]:
+def common_guards(settings: ResolvedSettings, into_english: bool = False) -> list[Guard]:
     """Those that suit any model, as far as the settings turn them on."""
-    unattended = [DropUnattendedTail(settings.min_attention)] if settings.min_attention else []
-    return [*unattended, cut_loops, *([drop_echo] if settings.insist_s else [])]
+    guards: list[Guard] = [DropUnattendedTail(settings.min_attention)] if settings.min_attention else []
+    guards.append(cut_loops)
+    if settings.insist_s:
+        guards.append(drop_echo)
+    if settings.cut == "pause":  # these two count on the policy to go on from where they end the answer
+        guards += [stop_at_skipped_speech, *([stop_at_untranslated] if into_english else [])]
+    return guards
 
 
 def strip_chat_preamble(alignment: Alignment, _request: DecodeRequest, _window: AudioWindow) -> Alignment:
@@ -63,7 +68,7 @@ def without_loop(alignment: Alignment, window: int) -> Alignment:
         _stutter_start(alignment),
         int(np.searchsorted(spent, max_text_bytes(window), side="right")),
     )
-    return _ending_at(alignment, end)
+    return alignment.ending_at(end)
 
 
 class DropUnattendedTail:
@@ -84,7 +89,7 @@ class DropUnattendedTail:
         surplus = [alignment.audio_attention[start:end].max() - bar for start, end in new]
         tails = np.cumsum([0.0, *reversed(surplus)])  # tails[n] sums the last n words
         count = int(tails.argmin())
-        return _ending_at(alignment, new[-count][0]) if count else alignment
+        return alignment.ending_at(new[-count][0]) if count else alignment
 
 
 def drop_echo(alignment: Alignment, request: DecodeRequest, window: AudioWindow) -> Alignment:
@@ -96,7 +101,7 @@ def drop_echo(alignment: Alignment, request: DecodeRequest, window: AudioWindow)
     if not len(positions) or np.median(positions) >= window.after_last_word:
         return alignment
     follows_a_mark = not alignment.text(0, first)[-1:].isalnum()
-    return _ending_at(alignment, first) if follows_a_mark else alignment
+    return alignment.ending_at(first) if follows_a_mark else alignment
 
 
 def _was_spoken(alignment: Alignment, end: int) -> bool:
@@ -107,12 +112,6 @@ def _was_spoken(alignment: Alignment, end: int) -> bool:
         return False
     attention = alignment.audio_attention
     return bool(attention[:end].max() >= attention[end:].mean())
-
-
-def _ending_at(alignment: Alignment, end: int) -> Alignment:
-    if end == len(alignment.tokens):
-        return alignment
-    return replace(alignment.without(max(end, alignment.n_prefix), len(alignment.tokens)), ended=True)
 
 
 def _stutter_start(alignment: Alignment) -> int:

@@ -7,19 +7,23 @@ import numpy as np
 
 from simulst.samples import to_samples, to_seconds
 from simulst.settings import ResolvedSettings
-from simulst.streaming.attention import cut, history, rules
+from simulst.streaming.attention import cut, history, rules, turns
 from simulst.streaming.attention.alignment import Alignment, align
 from simulst.streaming.attention.guards import Guard, max_text_bytes
 from simulst.streaming.attention.window import AudioWindow
 from simulst.streaming.gate import SpeechChunk
+from simulst.streaming.level import Leveller
 from simulst.streaming.request import DecodeRequest, Hypothesis, Session, Tokens
 from simulst.streaming.scheduler import Work
 from simulst.streaming.text import to_text
 from simulst.streaming.transcript import Transcript
 
 _STALL = to_samples(2.0)  # an answer that ends with this much sound unaccounted for has stopped early
+_VAD_LAG = to_samples(0.3)
+_DEAD_END = to_samples(3.0)
 _CAP_SEARCH = to_samples(2.0)
 _SENTENCE_PAUSE = to_samples(0.4)
+_HESITATION = to_samples(2.0)  # how long the window outlasts the pause that flushes its words
 _INSISTED_TOKENS = 2  # a full stop and a word
 
 
@@ -38,15 +42,21 @@ class Trace:
 
 class AttentionPolicy:
     def __init__(
-        self, session: Session, settings: ResolvedSettings, language: str, guards: Sequence[Guard]
+        self,
+        session: Session,
+        settings: ResolvedSettings,
+        language: str,
+        guards: Sequence[Guard],
+        into_english: bool = False,
     ) -> None:
         self._session, self._settings, self._language, self._guards = session, settings, language, guards
-        self.transcript = Transcript()
-        self.model_calls = 0
+        self.transcript = Transcript(expects_english=into_english)
+        self.model_calls, self._into_english = 0, into_english
         self.on_step: Callable[[Trace], None] | None = None
         self._cutoff_frames = round(settings.cutoff_s * session.frames_per_second)
         self._cap = to_samples(settings.max_window_s)
-        self._window = AudioWindow()
+        self.longest_pause = to_samples(settings.pause_s) + _HESITATION
+        self._window, self._leveller = AudioWindow(), Leveller()
         self._prefix: Tokens = ()
         self._draft: Tokens = ()
         self._is_mixed = False  # the context is in another language, and would mislead
@@ -64,7 +74,7 @@ class AttentionPolicy:
         yield from self._extend(speech)
         if speech.closes:
             yield from self._flush(len(self._window))
-        elif self._settings.rule != "offline":
+        elif self._settings.rule != "offline" and self._has_news(len(speech.samples)):
             yield from self._advance(len(self._window), final=False)
 
     def close(self) -> None:
@@ -72,15 +82,22 @@ class AttentionPolicy:
 
     def _extend(self, speech: SpeechChunk) -> Work[None]:
         """Add audio. What the cap pushes out is translated first."""
-        samples = speech.samples
-        voiced = np.ones(len(samples), bool) if speech.voiced is None else speech.voiced
+        samples, probs = speech.samples, np.ones_like(speech.samples)
+        if speech.speech_probs is not None:
+            samples, probs = self._leveller(samples, speech.speech_probs), speech.speech_probs
         if self.is_idle:
-            self._window.start = speech.start
+            self._window.restart(speech.start)
         while len(samples) > (room := self._cap - len(self._window)):
-            self._window.append(samples[:room], voiced[:room])
-            samples, voiced = samples[room:], voiced[room:]
-            yield from self._flush(self._cut_at_cap())
-        self._window.append(samples, voiced)
+            self._window.append(samples[:room], probs[:room])
+            samples, probs = samples[room:], probs[room:]
+            if len(self._window) == self._cap:
+                yield from self._flush(self._cut_at_cap())
+        self._window.append(samples, probs)
+
+    def _has_news(self, added: int) -> bool:
+        """More silence changes nothing once it has had its effect on the words that were withheld."""
+        earlier_pause = self._window.closing_pause - added
+        return earlier_pause < (to_samples(self._settings.pause_s) if self._draft else _VAD_LAG)
 
     def _cut_at_cap(self) -> int:
         """Offline nobody waits for the words, so the cut can go far back to a pause between sentences."""
@@ -96,13 +113,14 @@ class AttentionPolicy:
             if window.start >= end or (yield from self._advance(end - window.start, final=True)):
                 break
         if window.untranslated(end - window.start) > _STALL:
-            self.transcript.add_gap(window.start + window.last_word, end)
+            self.transcript.add_gap(window.in_stream(window.last_word), window.in_stream(end - window.start))
+        self.transcript.end_gap()
         self._forget(history.Drop(len(self._prefix), end - window.start))
         self._draft = ()
 
     def _advance(self, length: int, final: bool) -> Work[bool]:
         """One model call on the first `length` samples. Returns whether the model has said all."""
-        window, start = self._window, self._window.start
+        window, start, stream_start = self._window, self._window.start, self._window.in_stream(0)
         request = DecodeRequest(
             self._session,
             window.audio[:length],
@@ -110,6 +128,7 @@ class AttentionPolicy:
             self._draft,
             max_new_tokens=self._settings.token_limit(to_seconds(length)),
             min_new_tokens=0 if final else self._min_new_tokens(),
+            is_final=final,
             opens_sentence=not self._prefix and self.transcript.is_between_sentences(self._language),
         )
         hypothesis: Hypothesis = yield request
@@ -117,29 +136,52 @@ class AttentionPolicy:
         self.model_calls += 1
 
         alignment = align(request, hypothesis, self._settings.alignment)
+        if final and (pause := self._missed_first_turn(alignment)):
+            yield from self._flush(pause)
+            return False
         for guard in self._guards:
             alignment = guard(alignment, request, window)
         frame_edges = np.append(hypothesis.frame_starts, length)
         cutoff_sample = int(frame_edges[max(0, len(hypothesis.frame_starts) - self._cutoff_frames)])
         committed = rules.remainder(alignment) if final else self._allowed(alignment, length, cutoff_sample)
-        self.transcript.add(alignment, committed, start, start + length)
+        timed = replace(alignment, positions=window.in_stream(alignment.positions))
+        self.transcript.add(timed, committed, 0, window.in_stream(length))
         self._prefix, self._draft = alignment.tokens[:committed], alignment.tokens[committed:]
         # Judged once, when the text is new: the prefix's attention can wander to audio that came later.
-        window.cover(alignment.spoken_positions(alignment.n_prefix, committed))
+        new = alignment.n_prefix, committed
+        window.cover(alignment.spoken_positions(*new), alignment.spoken_ends(*new))
 
         done = alignment.ended and not self._draft
-        if done and self._has_stalled(length, final):
+        if done and self._prefix and self._stops_early(alignment, length, final):
             # The prefix makes the model stop early: go on without it.
             self._forget(history.Drop(committed, window.pause_after_last_word(length)))
+            done = False
+        elif done and not self._prefix and window.untranslated(length) > (_STALL if final else _DEAD_END):
+            # What the window opens with, such as laughter, keeps the model from all that follows.
+            self._forget(history.Drop(0, min(window.first_pause(), length)))
+            self.transcript.add_gap(stream_start, window.in_stream(0))
             done = False
         elif not (final and done):
             settings = replace(self._settings, context_s=0) if self._is_mixed else self._settings
             self._forget(history.select(alignment, committed, request.audio, settings, self._language))
         if self.on_step:
             self.on_step(
-                Trace(start, request, hypothesis, alignment, cutoff_sample, committed, window.start - start)
+                Trace(
+                    stream_start,
+                    request,
+                    hypothesis,
+                    alignment,
+                    cutoff_sample,
+                    committed,
+                    window.start - start,
+                )
             )
         return done
+
+    def _missed_first_turn(self, alignment: Alignment) -> int:
+        if self._prefix or self._settings.cut != "pause":
+            return 0
+        return turns.missed_first_turn(alignment, self._window, self._into_english)
 
     def _min_new_tokens(self) -> int:
         """A model may like to stop after a sentence, and to leave out one that has only begun."""
@@ -147,17 +189,25 @@ class AttentionPolicy:
         return _INSISTED_TOKENS if self._prefix and 0 < enough <= window.untranslated(len(window)) else 0
 
     def _allowed(self, alignment: Alignment, length: int, cutoff_sample: int) -> int:
-        end = rules.allowed(alignment, self._settings, length, cutoff_sample, self._draft)
-        if self._settings.uses_doubt and end == len(alignment.tokens):
-            last = rules.before_false_ending(alignment, length, self._window.closing_pause)
-            if last > alignment.n_prefix or not self._has_stalled(length, final=False):
-                return last
-        return end
+        settings, pause, end = self._settings, self._window.closing_pause, len(alignment.tokens)
+        if alignment.ended and self._stops_early(alignment, length, final=False):
+            return end  # much more speech has not changed the end of this answer
+        if not alignment.ended or pause < to_samples(settings.pause_s):
+            end = rules.allowed(alignment, settings, length, cutoff_sample, self._draft)
+        if settings.uses_doubt:
+            end = rules.before_guess(alignment, end, self._window.speech_after(alignment.positions))
+            if end == len(alignment.tokens):
+                end = rules.before_false_ending(alignment, length, pause)
+        return rules.before_unfinished_number(alignment, end, length, pause)
 
-    def _has_stalled(self, length: int, final: bool) -> bool:
+    def _stops_early(self, alignment: Alignment, length: int, final: bool) -> bool:
+        """Whether much speech follows the last word of the answer."""
         # Under the paper's cut, a stall is left alone until its audio would be lost.
         watching = final or self._settings.cut == "pause"
-        return watching and bool(self._prefix) and self._window.untranslated(length) > _STALL
+        ends = alignment.spoken_ends(alignment.n_prefix)
+        if final and self._window.has_new_utterance(length, ends):
+            return True
+        return watching and self._window.untranslated(length, ends) > _STALL
 
     def _forget(self, drop: history.Drop) -> None:
         if drop.tokens:

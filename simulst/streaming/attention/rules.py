@@ -3,17 +3,23 @@
 from collections.abc import Sequence
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from simulst.samples import to_samples
 from simulst.settings import ResolvedSettings
-from simulst.streaming.attention.alignment import Alignment
+from simulst.streaming.attention.alignment import Alignment, Positions
+from simulst.streaming.english import NUMBER_WORDS
 from simulst.streaming.request import Tokens
 from simulst.streaming.text import begins_character
 
 _MIN_PROB = 0.1  # below this, a token is mostly a choice among equals, which waiting does not settle
 _SURE_ENDING_PROB, _ENDING_WAIT = 0.6, to_samples(0.4)
+_GUESS_PROB, _GUESS_WAIT = 0.2, to_samples(1.0)
 _PAUSE = to_samples(0.25)
+_NUMBER_PAUSE = to_samples(1.0)  # longer than those between groups of digits
+_LONGEST_NUMBER = to_samples(10.0)  # so that a list of numbers is not withheld to its end
+_NUMERAL = regex.compile(r"(?<!\w)\d")
 
 
 def allowed(
@@ -57,12 +63,37 @@ def before_false_ending(alignment: Alignment, length: int, pause: int) -> int:
     end = len(alignment.tokens)
     if end == alignment.n_prefix:
         return end
-    is_sure = alignment.probs[-1] >= _SURE_ENDING_PROB and length - alignment.positions[-1] >= _ENDING_WAIT
-    if (is_sure or pause >= _PAUSE) and not alignment.text().endswith(".."):
+    is_old = pause >= _PAUSE or length - alignment.positions[-1] >= _ENDING_WAIT
+    if is_old and alignment.probs[-1] >= _SURE_ENDING_PROB and not alignment.text().endswith(".."):
         return end
     while end > alignment.n_prefix and not alignment.is_spoken[end - 1]:
         end -= 1
     return end
+
+
+def before_guess(alignment: Alignment, end: int, speech_after: Positions) -> int:
+    """Move `end` back before a very unlikely word that little speech has followed. Silence proves nothing."""
+    new = slice(alignment.n_prefix, None)
+    is_guess = alignment.is_spoken[new] & (np.array(alignment.probs) < _GUESS_PROB)
+    first = _before_first(alignment, is_guess & (speech_after[new] < _GUESS_WAIT))
+    return end if end <= first else whole_words(alignment, first)
+
+
+def before_unfinished_number(alignment: Alignment, end: int, length: int, pause: int) -> int:
+    """Move `end` back before a number that no word has followed yet: 240 may still become 247."""
+    if pause >= _NUMBER_PAUSE:
+        return end
+    latest = 0  # of the words that follow; one that attends to earlier audio is made up
+    for start, stop in reversed([(start, min(stop, end)) for start, stop in alignment.words if start < end]):
+        text, position = alignment.text(start, stop), alignment.spoken_positions(start, stop).max(initial=0)
+        word = regex.sub(r"\W.*", "", text.strip().lower())
+        if _NUMERAL.search(text) or word in NUMBER_WORDS:  # a number may begin in words and end up in digits
+            if latest > position or length - position > _LONGEST_NUMBER:
+                break
+            end = start
+        elif word != "and":
+            latest = max(latest, position)
+    return max(end, alignment.n_prefix)
 
 
 def _before_first(alignment: Alignment, withheld: NDArray[np.bool_]) -> int:
