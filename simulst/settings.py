@@ -73,7 +73,7 @@ class Settings:
 
     voice_gate: bool = True
     pause_s: float | None = None
-    """A pause this long flushes what has been said."""
+    """A pause this long commits the withheld words."""
 
     repetition_penalty: float = 1.0
     no_repeat_ngram: int = 0

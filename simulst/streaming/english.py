@@ -28,7 +28,7 @@ _COMMON_WORDS = NUMBER_WORDS | frozenset(
 _FOREIGN_WORDS = frozenset(
     """
     de la le les el los las il lo di del della dal al un una une uno per por para con su sua vous votre et en
-    que che non est es pas um uma os und der das den dem ein eine ist nicht sie ich zu het een niet je ik se na
+    que che non est es pas um uma os und der das den dem ein eine ist nicht sie ich zu het een niet je ik se
     """.split()  # noqa: SIM905
 )
 _WORD = regex.compile(r"\p{L}+")
