@@ -1,12 +1,15 @@
 """The Python interface: load a model, open a stream, push samples, get commits."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
+from threading import RLock
+from typing import Any
 
 import numpy as np
 
 from simulst.audio.voice import SileroDetector
+from simulst.errors import SimulstError
 from simulst.models import download, loading, registry
 from simulst.models.adapter import ModelRunner
 from simulst.models.family import Card
@@ -15,8 +18,10 @@ from simulst.models.precision import parse_precision
 from simulst.samples import SAMPLE_RATE
 from simulst.settings import ResolvedSettings, Settings
 from simulst.streaming.commit import Stream
+from simulst.streaming.pushed import PushedStream
 from simulst.streaming.stream import ChunkedStream
 from simulst.task import Task, Term
+from simulst.typed_toml import from_table
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Model:
 
     card: Card
     runner: ModelRunner
+    _lock: RLock = field(default_factory=RLock, compare=False, repr=False)
 
     def stream(
         self,
@@ -33,10 +39,20 @@ class Model:
         source: str | None = None,
         glossary: Iterable[str | Term] = (),
         context: str = "",
-        settings: Settings | None = None,
+        settings: Settings | Mapping[str, Any] | None = None,
+        sample_rate: int = SAMPLE_RATE,
     ) -> Stream:
         """Start on a recording. Languages are codes or names; with equal ones it transcribes."""
-        return self.open(Task.of(source, target, glossary, context), settings or Settings())
+        if isinstance(settings, Mapping | None):
+            settings = from_table(Settings, settings or {})
+        if not isinstance(settings, Settings):
+            raise SimulstError(
+                f"settings cannot be {settings!r}. Give Settings(...) or Settings.from_toml(path)."
+            )
+        with self._lock:
+            return PushedStream(
+                self.open(Task.of(source, target, glossary, context), settings), sample_rate, self._lock
+            )
 
     def warm_up(self, task: Task, settings: Settings) -> None:
         """Pay for the first call's set-up now, instead of with the first words."""

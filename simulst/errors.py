@@ -21,6 +21,18 @@ class BrokenRecording(SimulstError):
     """A recording ended early. All of it that could be read has been delivered."""
 
 
+class DamagedFile(SimulstError):
+    """A file of a checkpoint cannot be parsed."""
+
+
+class NoSound(SimulstError):
+    """A file is in order, but there is nothing to hear in it."""
+
+
+class OutputClosed(SimulstError):
+    """The reader of standard output has gone."""
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn a failure to read one of the user's files into a message that names it."""
@@ -50,6 +62,11 @@ def require_known_format(place: object, found: int, newest: int) -> None:
         raise SimulstError(f"{place}: format {found} is newer than this simulst. Upgrade it.")
 
 
-def read_text(path: Path) -> str:
-    with reading(path):
-        return path.read_text(encoding="utf-8-sig")
+def read_text(path: Path, limit_mb: float = 1000) -> str:
+    limit = round(limit_mb * 1e6)
+    with reading(path), path.open(encoding="utf-8-sig") as file:
+        if path.stat().st_size > limit or len(text := file.read(limit + 1)) > limit:
+            raise SimulstError(
+                f"{path} is over the limit of {limit_mb:g} MB. Check that it is the right file."
+            )
+        return text

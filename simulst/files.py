@@ -1,22 +1,59 @@
 """Writing files so that a crash or a second run loses nothing."""
 
+import hashlib
+import logging
 import os
+import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from simulst.errors import SimulstError, writing
+from simulst.errors import OutputClosed, SimulstError, writing
+
+log = logging.getLogger(__name__)
 
 
-def move_aside(path: Path) -> Path | None:
+def move_aside(path: Path) -> None:
     """Give a file that holds something the first free name of `talk.1.srt`, `talk.2.srt`, ..."""
-    if not path.is_file() or not path.stat().st_size:
-        return None
-    names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
-    with writing(path):
-        return path.rename(next(name for name in names if not name.exists()))
+    if path.is_file() and path.stat().st_size:
+        names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
+        with writing(path):
+            moved = path.resolve().rename(next(name for name in names if not name.exists()))
+        log.info("Kept the earlier %s as %s.", path, moved)
+
+
+@contextmanager
+def overwriting(*paths: Path) -> Iterator[None]:
+    """For outputs that can be made again. Only what simulst wrote there, unedited, is written over."""
+    for path in paths:
+        if not _is_ours(path):
+            move_aside(path)
+    try:
+        yield
+    finally:
+        for path in filter(Path.is_file, paths):
+            with suppress(OSError):  # then the next run keeps this one's output too
+                _receipt(path).parent.mkdir(parents=True, exist_ok=True)
+                _receipt(path).write_text(digest(path.read_bytes()))
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _is_ours(path: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return path.is_file() and _receipt(path).read_text() == digest(path.read_bytes())
+    return False
+
+
+def _receipt(path: Path) -> Path:
+    """Where the digest of an output is kept: in the cache, so that the user's folders stay clean."""
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
+    return Path(HF_ASSETS_CACHE, "simulst", "outputs", digest(os.fsencode(path.resolve())))
 
 
 @contextmanager
@@ -36,6 +73,17 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, data: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(data)
+
+
+def write_stdout(text: str) -> None:
+    """UTF-8 whatever the code page, and at once."""
+    try:
+        with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+            stdout.write(text.encode())
+    except BrokenPipeError:
+        raise OutputClosed("Standard output was closed.") from None
+    except OSError as error:
+        raise SimulstError(f"Cannot write to standard output: {error.strerror}. Send it elsewhere.") from None
 
 
 @contextmanager

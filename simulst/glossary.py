@@ -14,7 +14,7 @@ _SPOKEN_COLUMNS, _WRITTEN_COLUMNS = ("spoken", "source", "term"), ("written", "t
 
 
 def read_glossary(path: Path) -> tuple[Term, ...]:
-    text = read_text(path)
+    text = read_text(path, limit_mb=0.25)
     rows = parse_table(path, text, _is_header)
     entries = _listed(path, text) if rows is None else (_named_cells(row) for _, row in rows)
     pairs = ([" ".join(cell.split()) for cell in cells if cell.strip()] for cells in entries)
@@ -37,6 +37,8 @@ def _listed(path: Path, text: str) -> Iterator[list[str]]:
     for number, line in enumerate(text.splitlines(), 1):
         if line.lstrip().startswith("#"):
             continue
+        if line.count('"') % 2 and re.search(r'(?:^|[,;=\t])\s*"', line):
+            raise SimulstError(f"{path}, line {number}: a quote is not closed. Close or remove it.")
         cells = _PAIR_SEPARATOR.split(line)
         if len(cells) == 1 and path.suffix.lower() == ".csv":
             cells = next(csv.reader([line], skipinitialspace=True))

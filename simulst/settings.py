@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from dataclasses import asdict, dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -100,8 +101,8 @@ class Settings:
         return max(self.max_new_tokens, int(whole)) if self.rule == "offline" else self.max_new_tokens
 
     @classmethod
-    def from_toml(cls, path: Path, **overrides: Any) -> "Settings":
-        return read_toml(cls, path, overrides)
+    def from_toml(cls, path: str | PathLike[str], **overrides: Any) -> "Settings":
+        return read_toml(cls, Path(path), overrides)
 
     def to_toml(self) -> str:
         # JSON's numbers, booleans, strings and lists are also TOML's.

@@ -10,6 +10,7 @@ from simulst.errors import SimulstError
 
 _DELIMITERS = "\t;,|"
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_COMMENT = re.compile(r"#(?:[\s#]|$)")  # but "#2.wav" and "#MeToo" are data
 
 Row = tuple[str, dict[str, str]]
 """The file and line, for messages, and the cells by their column's name in lower case."""
@@ -32,15 +33,20 @@ def _rows(path: Path, lines: list[str], first: int, delimiter: str, names: list[
         _QUOTED.fullmatch(cell.strip()) for line in lines[first:] for cell in line.split("\t") if '"' in cell
     )
     reader = csv.reader(
-        io.StringIO("\n".join(lines[first:])),
+        io.StringIO(re.sub(rf'" +(?=[{delimiter}]|$)', '"', "\n".join(lines[first:]), flags=re.MULTILINE)),
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         skipinitialspace=True,
+        strict=True,
     )
+    start = first + 1  # the line on which the next row begins
     try:
         for cells in ([cell.strip() for cell in row] for row in reader):
-            place = f"{path}, line {first + reader.line_num}"
-            if not any(cells) or cells[0].startswith("#") or [cell.lower() for cell in cells] == names:
+            place, start = f"{path}, line {start}", first + reader.line_num + 1
+            is_comment = (
+                cells and cells[0].startswith("#") and (not any(cells[1:]) or _COMMENT.match(cells[0]))
+            )
+            if not any(cells) or is_comment or [cell.lower() for cell in cells] == names:
                 continue
             if any(cells[len(names) :]):
                 raise SimulstError(
@@ -48,6 +54,4 @@ def _rows(path: Path, lines: list[str], first: int, delimiter: str, names: list[
                 )
             yield place, dict(zip(names, cells, strict=False))
     except csv.Error as error:
-        raise SimulstError(
-            f"{path}, line {first + reader.line_num}: {error}. Look for an unclosed quote."
-        ) from None
+        raise SimulstError(f"{path}, line {start}: {error}. Look for an unclosed quote.") from None

@@ -1,9 +1,13 @@
 """What a stream is asked to do: its languages, and the hints that hold throughout."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 
+from simulst.errors import SimulstError
 from simulst.languages import Language
+
+MAX_TERMS = 10_000
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,25 @@ class Task:
     def of(
         cls, source: str | None, target: str, glossary: Iterable[str | Term] = (), context: str = ""
     ) -> "Task":
-        entries = [glossary] if isinstance(glossary, str) else glossary
+        entries = [glossary] if isinstance(glossary, str) else list(islice(glossary or (), MAX_TERMS + 1))
+        if len(entries) > MAX_TERMS:
+            raise SimulstError(
+                f"The glossary has over {MAX_TERMS} terms. Keep those that the model gets wrong."
+            )
+        if isinstance(glossary, Mapping) or not all(isinstance(entry, str | Term) for entry in entries):
+            raise SimulstError("A glossary is a list of strings, or of Term(written, spoken) for pairs.")
         terms = tuple(Term(entry) if isinstance(entry, str) else entry for entry in entries)
+        for term in terms:
+            _require_text("A glossary term", term.written)
+            _require_text("A glossary term", term.spoken or "")
+        for name, text in (
+            ("The source language", source or ""),
+            ("The target language", target),
+            ("The context", context or ""),
+        ):
+            _require_text(name, text)
         spoken = None if source is None or source.lower() == "auto" else Language.parse(source)
-        return cls(spoken, Language.parse(target), terms, " ".join(context.split()))
+        return cls(spoken, Language.parse(target), terms, " ".join((context or "").split()))
 
     @property
     def transcribes(self) -> bool:
@@ -39,3 +58,10 @@ class Task:
             return f"transcribe {self.target.name}"
         source = f"{self.source.name} " if self.source else ""
         return f"translate {source}into {self.target.name}"
+
+
+def _require_text(name: str, text: object) -> None:
+    if not isinstance(text, str):
+        raise SimulstError(f"{name} cannot be {text!r}. Give a string.")
+    if any("\ud800" <= character <= "\udfff" for character in text):  # how Python keeps undecodable bytes
+        raise SimulstError(f"{name} is not UTF-8 text. Type it in a UTF-8 terminal.")

@@ -18,7 +18,7 @@ def read_toml(
     kind: type[Record], path: Path, overrides: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}
 ) -> Record:
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(read_text(path, limit_mb=1))
     except tomllib.TOMLDecodeError as error:
         raise SimulstError(f"{path} is not valid TOML: {error}. Mend that line.") from None
     try:

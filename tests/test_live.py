@@ -1,6 +1,7 @@
 """Falling behind, with a scripted model and a source that the test controls."""
 
 import signal
+from itertools import count
 from queue import SimpleQueue
 
 import pytest
@@ -19,11 +20,18 @@ from tests.support.sounds import text_of
 WORDS, GAPS = numbered(20)
 
 
+@pytest.fixture(autouse=True)
+def audio_is_the_clock(monkeypatch):
+    """Each block of 0.1 s arrives that much later than the one before."""
+    ticks = count()
+    monkeypatch.setattr("simulst.audio.capture.monotonic", lambda: next(ticks) / 10)
+
+
 def listen(step_s, limit_s):
     """`step_s` seconds of audio arrive during each model call."""
     audio, arrivals, lags = bursts(len(WORDS), GAPS), SimpleQueue(), []
     blocks = [audio[start : start + 1600] for start in range(0, len(audio), 1600)]
-    capture = Capture(_drain(arrivals), limit_s * 16000)
+    capture = Capture(_drain(arrivals), limit_s)
 
     def deliver(seconds):
         batch, blocks[: 10 * seconds] = blocks[: 10 * seconds], []
@@ -63,11 +71,25 @@ def test_a_slow_model_takes_larger_steps_and_loses_nothing(caplog):
 
 def test_lag_is_bounded_and_skipped_audio_is_reported(caplog):
     commits, _, listener, _ = listen(step_s=7, limit_s=5)
-    assert "skipped the audio from 1.0 s to 3.0 s" in caplog.messages[0]
+    assert "skipped the audio from 1.0 s to 2.9 s" in caplog.messages[0]
     assert "were skipped" in listener.summary()
     for word in (word for commit in commits for word in commit.words):
         number = int(word.text.strip(" w."))
         assert word.start == pytest.approx(0.24 + 0.4 * number + 0.32 * (number // 6), abs=0.2)
+
+
+def test_a_stalled_pipe_is_reported_and_flushed_and_its_burst_is_kept(caplog, monkeypatch):
+    monkeypatch.setattr("simulst.streaming.live._POLL_S", 0.001)
+    audio, arrivals, commits = bursts(len(WORDS), GAPS), SimpleQueue(), []
+    arrivals.put(audio[:20480])
+    listener = Listener(open_stream(ScriptedModel(WORDS), cutoff_s=2), Capture(_drain(arrivals), limit_s=5))
+    for batch in listener.listen(lambda: False):
+        if batch and not commits:
+            assert (text_of(batch), len(caplog.messages)) == ("w0 w1 w2", 1)
+            for block in (audio[20480:], None):
+                arrivals.put(block)
+        commits += batch
+    assert text_of(commits) == "".join(WORDS).strip()
 
 
 def test_more_than_a_window_at_once_is_all_translated():

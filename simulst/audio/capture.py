@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
+from time import monotonic
 
 import numpy as np
 
@@ -12,14 +13,14 @@ _PEAK_FALL = 0.5  # per block, so that the meter is readable
 
 
 class Capture:
-    """Holds at most `limit` samples. Beyond that the oldest are given up, and counted."""
+    """Audio that has waited for over `limit_s` is given up, and counted. A burst has not waited."""
 
     def __init__(
-        self, source: Iterable[Samples], limit: int, tap: Callable[[Samples], None] | None = None
+        self, source: Iterable[Samples], limit_s: float, tap: Callable[[Samples], None] | None = None
     ) -> None:
-        self._limit, self._tap = limit, tap
-        self._blocks: deque[Samples] = deque()
-        self._held = self._skipped = 0
+        self._limit_s, self._tap = limit_s, tap
+        self._blocks: deque[tuple[float, Samples]] = deque()  # each with its time of arrival
+        self._skipped = 0
         self._arrival = threading.Condition()
         self.captured = 0
         self.peak = 0.0
@@ -32,8 +33,8 @@ class Capture:
         with self._arrival:
             self._arrival.wait_for(lambda: self._blocks or self.ended, timeout_s)
             skipped, blocks = self._skipped, self._blocks
-            self._blocks, self._held, self._skipped = deque(), 0, 0
-        return skipped, np.concatenate([np.zeros(0, np.float32), *blocks])
+            self._blocks, self._skipped = deque(), 0
+        return skipped, np.concatenate([np.zeros(0, np.float32), *(block for _, block in blocks)])
 
     def _gather(self, source: Iterable[Samples]) -> None:
         try:
@@ -51,10 +52,9 @@ class Capture:
     def _hold(self, block: Samples) -> None:
         self.peak = max(float(np.abs(block).max()), self.peak * _PEAK_FALL)
         with self._arrival:
-            self._blocks.append(block)
-            self._held += len(block)
+            now_s = monotonic()
+            self._blocks.append((now_s, block))
             self.captured += len(block)
-            while self._held > self._limit:
-                lost = len(self._blocks.popleft())
-                self._held, self._skipped = self._held - lost, self._skipped + lost
+            while now_s - self._blocks[0][0] > self._limit_s:
+                self._skipped += len(self._blocks.popleft()[1])
             self._arrival.notify()

@@ -1,16 +1,22 @@
 """Audio in any other container, through PyAV, which is slow to import."""
 
+import mmap
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
 import av
 import numpy as np
 
-from simulst.audio.decoders import Block, DamagedAudio, Track, require_track, silence
-from simulst.errors import SimulstError
+from simulst.audio.decoders import Block, Damage, Track, require_track, silence
+from simulst.audio.extent import ends_abruptly, stated_end_s
+from simulst.errors import NoSound, SimulstError
 
 _JITTER_S = 0.08  # timestamps that are off by less are rounding, not a hole
 _LONGEST_HOLE_S = 3600  # a longer jump is a broadcast clock being reset
+_WORD_S = 0.3  # a shorter hole between sound packets is not worth a report
+_ZEROS = bytes(16)
+_MAX_READ_ERRORS = 100_000  # in a row; each skips some bytes
+_SLACK_S = 1.0  # a video's last frame may state no duration
 
 
 def open_container(file: BinaryIO, name: str, number: int | None) -> Track:
@@ -23,7 +29,7 @@ def open_container(file: BinaryIO, name: str, number: int | None) -> Track:
         ) from None
     streams = container.streams.audio
     if not streams:
-        raise SimulstError(f"{name} has no audio track. Give a file with sound.")
+        raise NoSound(f"{name} has no audio track. Give a file with sound.")
     if number is None:
         defaults = [
             n for n, stream in enumerate(streams, 1) if stream.disposition & av.stream.Disposition.default
@@ -37,46 +43,89 @@ def open_container(file: BinaryIO, name: str, number: int | None) -> Track:
     label = f"audio track {number} of {len(streams)}" + (f" ({tags})" if tags else "")
     label = label.encode(errors="replace").decode()  # PyAV keeps bytes that are not UTF-8 as surrogates
     duration_s = container.duration / av.time_base if container.duration else None
-    return Track(
-        _decode(container, stream),
-        duration_s,
-        _states_length(container, stream),
-        label if len(streams) > 1 else None,
-    )
+    reader = _Reader(file, container, stream)
+    return Track(reader.blocks(), duration_s, label if len(streams) > 1 else None, reader.damage)
 
 
-def _states_length(container: av.container.InputContainer, stream: av.AudioStream) -> bool:
-    if container.format.name == "mp3":
-        return bool(stream.start_time)  # set from the header frame that also counts the frames
-    return len(container.streams) == 1 and container.format.name.startswith(("mov", "matroska"))
+class _Reader:
+    """Goes on after damage, as players do, and notes where it was."""
 
+    def __init__(
+        self, file: BinaryIO, container: av.container.InputContainer, stream: av.AudioStream
+    ) -> None:
+        self._file, self._container, self._stream = file, container, stream
+        self._kind = container.format.name
+        self.damage = Damage(may_be_stale=self._kind == "flac")
+        self._origin_s = self._end_s = (container.start_time or 0) / av.time_base
+        self._has_failed = False  # since the last good frame
+        self._skipped_s = 0.0  # where timestamps only count the frames, and so hide a hole
+        self._next_byte, self._bytes = 0, None
+        if self._kind == "aac" and file.seekable():
+            self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
-def _decode(container: av.container.InputContainer, stream: av.AudioStream) -> Generator[Block, None, None]:
-    """Blocks on the container's clock: a late start or a hole becomes silence."""
-    clock_s = (container.start_time or 0) / av.time_base
-    converter, form = None, None
-    with container:
-        for frame in _frames(container, stream):
-            if frame.time is not None:
-                if _JITTER_S < (hole_s := frame.time - clock_s) < _LONGEST_HOLE_S:
+    def blocks(self) -> Generator[Block, None, None]:
+        """On the container's clock: a late start or a hole becomes silence."""
+        clock_s, read_s, stated_s = self._origin_s, 0.0, stated_end_s(self._container, self._stream)
+        converter, form = None, None
+        with self._container:
+            for frame in self._frames():
+                hole_s = 0.0 if frame.time is None else frame.time + self._skipped_s - clock_s
+                if _JITTER_S < hole_s < _LONGEST_HOLE_S:
+                    if self._has_failed or (hole_s > _WORD_S and read_s):
+                        self.damage.holes.append((read_s, read_s + hole_s))
                     yield from silence(hole_s, frame.layout.nb_channels, frame.rate)
-                if abs(hole_s) > _JITTER_S:
-                    clock_s = frame.time
-            clock_s += frame.samples / frame.rate
-            if converter is None or form != (frame.format.name, frame.layout.name, frame.rate):
-                converter, form = av.AudioResampler("flt"), (frame.format.name, frame.layout.name, frame.rate)
-            for converted in converter.resample(frame):
-                samples = np.asarray(converted.to_ndarray(), np.float32)
-                yield Block(samples.reshape(converted.samples, -1), frame.rate)
+                    read_s += hole_s
+                clock_s += hole_s * (abs(hole_s) > _JITTER_S) + frame.samples / frame.rate
+                read_s, self._has_failed = read_s + frame.samples / frame.rate, False
+                if converter is None or form != (frame.format.name, frame.layout.name, frame.rate):
+                    converter, form = (
+                        av.AudioResampler("flt"),
+                        (frame.format.name, frame.layout.name, frame.rate),
+                    )
+                for converted in converter.resample(frame):
+                    samples = np.asarray(converted.to_ndarray(), np.float32)
+                    yield Block(samples.reshape(converted.samples, -1), frame.rate)
+        self.damage.ends_abruptly = self._has_failed or ends_abruptly(self._file, self._kind)
+        # Matroska states the length of the longest stream, and the sound may end before the picture.
+        if stated_s and max(clock_s, self._end_s - _SLACK_S / 2) < stated_s - _SLACK_S * (
+            self._end_s > clock_s
+        ):
+            self.damage.stated_s = stated_s - self._origin_s
 
-
-def _frames(container: av.container.InputContainer, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
-    """Players skip a packet that does not decode, and so do we: its time becomes a hole."""
-    try:
-        for packet in container.demux(stream):
-            try:
-                yield from packet.decode()
-            except av.InvalidDataError:
+    def _frames(self) -> Iterator[av.AudioFrame]:
+        is_compressed = not self._stream.codec_context.name.startswith(("pcm", "adpcm"))
+        for packet in self._packets():
+            self._count_skipped_bytes(packet)
+            if is_compressed and packet.size > 8 and not any(memoryview(packet)):  # Opus would decode zeros
+                self._has_failed = True
                 continue
-    except av.FFmpegError as error:
-        raise DamagedAudio(error.strerror) from None
+            try:
+                yield from self._stream.decode(packet)
+            except av.FFmpegError:
+                self._has_failed = True
+
+    def _packets(self) -> Iterator[av.Packet]:
+        shares_length, errors = self._kind.startswith("matroska"), 0
+        while errors < _MAX_READ_ERRORS:
+            try:
+                for packet in self._container.demux(*([] if shares_length else [self._stream])):
+                    errors = 0
+                    if packet.stream is self._stream:
+                        yield packet
+                    elif (start := packet.dts if packet.pts is None else packet.pts) is not None:
+                        end_s = float((start + (packet.duration or 0)) * packet.time_base)
+                        self._end_s = max(self._end_s, end_s)
+                return
+            except av.FFmpegError:
+                self._has_failed, errors = True, errors + 1
+
+    def _count_skipped_bytes(self, packet: av.Packet) -> None:
+        """In a bare MP3 or AAC stream, what is no frame is passed over, or glued to the next one."""
+        if self._kind not in ("mp3", "aac") or not packet.size or not self._container.bit_rate:
+            return
+        data, passed = bytes(packet), 0
+        if self._bytes and (start := self._bytes.find(data, self._next_byte)) >= 0:  # `packet.pos` hides gaps
+            passed, self._next_byte = start - (self._next_byte or start), start + len(data)
+        skipped_s = 8 * (passed + data.count(_ZEROS) * len(_ZEROS)) / self._container.bit_rate
+        if skipped_s > _WORD_S and b"ID3" not in data:  # joined files have tags between them
+            self._has_failed, self._skipped_s = True, self._skipped_s + skipped_s

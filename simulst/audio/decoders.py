@@ -1,7 +1,8 @@
 """From bytes to blocks of samples, for what soundfile reads and for raw PCM."""
 
+import re
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO
 
 import numpy as np
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 from simulst.errors import SimulstError
 
 _BLOCK_S = 0.25
+LONGEST_STATED_S = 1e6  # more is a placeholder for "unknown"
+_PLACEHOLDER_SIZES = range(0x7F000000, 0x80000040), range(0xFFFFFF00, 0x100000000)  # of writers to a pipe
+_CUT_CHUNK = re.compile(r"^ *(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -19,21 +23,30 @@ class Block:
     rate: int
 
 
+@dataclass
+class Damage:
+    """What a decoder has found to be missing. Times are seconds from the start of the recording."""
+
+    holes: list[tuple[float, float]] = field(default_factory=list)
+    stated_s: float | None = None
+    """Set if the data ends before the length that the file states."""
+    ends_abruptly: bool = False
+    """The data stops in the middle of a packet."""
+    may_be_stale: bool = False
+    """The stated length may be that of a longer file, from which this one was cut."""
+
+
 @dataclass(frozen=True)
 class Track:
     """Audio that is ready to be decoded."""
 
     blocks: Generator[Block, None, None]
     duration_s: float | None = None
-    """What the header promises."""
-    exact: bool = False
-    """The duration is stated in the file, not estimated from its size."""
+    """As stated or estimated."""
     label: str | None = None
     """Which track this is, if there was a choice."""
-
-
-class DamagedAudio(Exception):
-    """Decoding failed part of the way through."""
+    damage: Damage = field(default_factory=Damage)
+    """Complete once `blocks` has ended."""
 
 
 def open_soundfile(file: BinaryIO) -> Track | None:
@@ -41,10 +54,15 @@ def open_soundfile(file: BinaryIO) -> Track | None:
         sound = soundfile.SoundFile(file)
     except soundfile.LibsndfileError:
         return None
-    if sound.format in ("MP3", "OGG"):
-        # libsndfile stops at its own guess of an MP3's length, and at the first link of a chained Ogg.
+    if sound.format in ("MP3", "OGG", "FLAC"):
+        # libsndfile stops at damage, at its own guess of a length, and at the first link of a chained Ogg.
         sound.close()
         return None
+    duration_s, damage = sound.frames / sound.samplerate, Damage()
+    if cut := _CUT_CHUNK.search(sound.extra_info):
+        stated, found = map(int, cut.groups())
+        if stated > found > 0 and stated < 2**62 and not any(stated in each for each in _PLACEHOLDER_SIZES):
+            damage.stated_s = duration_s * stated / found
 
     def blocks() -> Generator[Block, None, None]:
         with sound:
@@ -52,11 +70,10 @@ def open_soundfile(file: BinaryIO) -> Track | None:
                 size = max(1, int(_BLOCK_S * sound.samplerate))
                 while len(frames := sound.read(size, dtype="float32", always_2d=True)):
                     yield Block(frames, sound.samplerate)
-            except soundfile.LibsndfileError as error:
-                raise DamagedAudio(error.error_string) from None
+            except soundfile.LibsndfileError:
+                damage.stated_s = damage.stated_s or duration_s
 
-    known = sound.frames < 2**62
-    return Track(blocks(), sound.frames / sound.samplerate if known else None, exact=known)
+    return Track(blocks(), duration_s if duration_s < LONGEST_STATED_S else None, damage=damage)
 
 
 def open_pcm(file: BinaryIO, rate: int) -> Track:

@@ -8,6 +8,7 @@ from typing import Any
 from simulst.errors import SimulstError
 
 _PULSE_BRIDGE = "pulse"
+_MME_NAME_LENGTH = 31
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,9 @@ def find_input(wanted: str | None) -> Input:
     matches = [entry for entry in inputs if entry.name.lower() == wanted.lower()] or [
         entry for entry in inputs if wanted.lower() in entry.name.lower() and not wanted.isdecimal()
     ]
-    if len({entry.name for entry in matches}) != 1:
+    # Windows lists a device once for each of its sound systems, and the oldest cuts the name short.
+    longest = max((entry.name for entry in matches), key=len, default="")
+    if not matches or any(entry.name not in (longest, longest[:_MME_NAME_LENGTH]) for entry in matches):
         cause = f"{len(matches)} inputs match" if matches else "No input matches"
         raise SimulstError(f"{cause} {wanted!r}. Give a name or number from 'simulst devices'.")
     return matches[0]

@@ -12,9 +12,12 @@ _DEPTH = 256
 
 
 def read_ahead(
-    items: Iterable[Item], stopped: Callable[[], bool] = lambda: False
+    items: Iterable[Item], stopped: Callable[[], bool] = lambda: False, drains: bool = False
 ) -> Generator[Item, None, None]:
-    """`items` and their error, if any. It ends once `stopped`, even if a silent pipe blocks for ever."""
+    """`items` and their error, if any. It ends once `stopped`, even if a silent pipe blocks for ever.
+
+    If it `drains`, what has been read by then comes first: a pipe cannot be read again.
+    """
     queue: Queue[list[Item] | Exception] = Queue(maxsize=_DEPTH)
     abandoned = threading.Event()
 
@@ -30,10 +33,14 @@ def read_ahead(
 
     threading.Thread(target=read, daemon=True).start()
     try:
-        while not stopped():
+        while drains or not stopped():
+            if stopped():
+                abandoned.set()
             try:
                 received = queue.get(timeout=0.1)
             except Empty:
+                if abandoned.is_set():
+                    return
                 continue
             if isinstance(received, Exception):
                 raise received

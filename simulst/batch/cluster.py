@@ -28,13 +28,16 @@ def work_on_ray(
     if address == "local":  # without clusters, Ray listens on the loopback address only
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import ray
+    from ray.exceptions import RayError
 
     try:
         if ":" in address:  # Ray itself would keep trying for minutes
             place = urlsplit(address if "//" in address else f"//{address}")
             socket.create_connection((place.hostname, place.port or 0), timeout=10).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (OSError, ValueError, RuntimeError):
+    except (OSError, ValueError, RuntimeError, RayError) as error:
+        if "authentication" in f"{type(error).__name__} {error}".lower():
+            raise SimulstError(f"The Ray cluster at {address} wants a token. Set RAY_AUTH_TOKEN.") from None
         raise SimulstError(f"No Ray cluster answers at {address}. Start one, or use --ray local.") from None
     try:
         yield from _Cluster(ray, make_worker, jobs, _places(ray.nodes(), use_gpus)).rounds()

@@ -1,14 +1,15 @@
 """The output folder: which outputs are still to be made, and putting finished ones in place."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from simulst.batch.discovery import Source, output_stems
-from simulst.batch.journal import Entry, Journal, digest
+from simulst.batch.journal import Entry, Journal
 from simulst.errors import SimulstError, writing
-from simulst.files import alone_in, write_whole
+from simulst.files import alone_in, digest, move_aside, write_whole
 
 STATE = ".simulst"
 
@@ -22,11 +23,16 @@ class Order:
     model: str | None
     """If none is named, the work of any model counts."""
     overwrite: bool
+    root: Path
+    """The input folder."""
 
 
 class Destination:
     def __init__(self, folder: Path, sources: Sequence[Source], order: Order) -> None:
         self.folder, self._order = folder, order
+        root, self._root = order.root.resolve(), str(order.root.resolve())
+        if root.drive == folder.resolve().drive:
+            self._root = Path(os.path.relpath(root, folder.resolve())).as_posix()
         self._journal = Journal(folder / STATE / "journal.jsonl")
         self._stems = output_stems([source.name for source in sources], self._journal.stems)
 
@@ -42,6 +48,12 @@ class Destination:
                 return True
             found = digest(path.read_bytes()) if path.is_file() else None
         if match := next((entry for entry in reversed(entries) if entry.sha256 == found), None):
+            is_another = match.root not in (None, self._root) and match.source_version != source.version
+            if is_another and not self._order.overwrite:
+                raise SimulstError(
+                    f"{output} belongs to another {source.name}, in {self.folder / str(match.root)}. "
+                    "Choose another output folder, or add --overwrite."
+                )
             return not self._is_current(match, source)
         if self._order.overwrite:
             return True
@@ -57,8 +69,12 @@ class Destination:
         path, stem = self.folder / output, self._stems[source.name]
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
+        earlier = self._journal.entries(output)[-1:]
+        if earlier and earlier[0].root is None and earlier[0].source_version != source.version:
+            move_aside(path)  # it may belong to a recording of the same name in another folder
+        request = self._order.request
         self._journal.add(
-            Entry(output, digest(data), source.name, stem, source.version, model, self._order.request)
+            Entry(output, digest(data), source.name, stem, source.version, model, request, self._root)
         )
         write_whole(path, data)
 

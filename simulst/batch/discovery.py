@@ -15,6 +15,7 @@ _MEDIA_NAMES = """
     3g2 3gp aac ac3 aif aifc aiff amr ape asf au avi caf dts eac3 flac flv m2ts m4a m4b m4v mka mkv mov mp2
     mp3 mp4 mpeg mpg mts mxf oga ogg ogv opus rf64 sph spx ts vob w64 wav wave weba webm wma wmv wv
 """
+_MAX_DEPTH = 100
 MEDIA_SUFFIXES = frozenset(f".{name}" for name in _MEDIA_NAMES.split())
 
 
@@ -51,6 +52,10 @@ def find_media(root: Path) -> list[Source]:
 
     for parent, folders, files in os.walk(root, onerror=unreadable, followlinks=True):
         folder = Path(parent)
+        if len(folder.parts) - len(root.parts) > _MAX_DEPTH:
+            raise SimulstError(
+                f"{root} has folders nested over {_MAX_DEPTH} deep. Give a folder further down."
+            )
         folders[:] = [name for name in sorted(folders) if name[0] != "." and is_new(folder / name)]
         prefix = "".join(f"{part}/" for part in folder.relative_to(root).parts)
         media = (

@@ -3,7 +3,6 @@
 So a file is ours, and unedited, exactly if the journal has its digest, wherever a run was killed.
 """
 
-import hashlib
 import json
 import os
 from collections import defaultdict
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from simulst.errors import reading, require_known_format, writing
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class Entry:
     model: str
     request: str
     """A digest of the task and the settings."""
+    root: str | None = None
+    """The input folder, from the output folder. Format 1 lacks it."""
 
 
 class Journal:
@@ -59,7 +60,3 @@ class Journal:
     def _remember(self, entry: Entry) -> None:
         self._entries[entry.output].append(entry)
         self.stems[entry.source] = entry.stem
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

@@ -12,7 +12,7 @@ from typing import Literal
 from simulst.batch.destination import Destination
 from simulst.batch.discovery import Source
 from simulst.batch.jobs import Job, Outcome, Round
-from simulst.errors import SimulstError
+from simulst.errors import NoSound, SimulstError
 
 REPORT_FORMAT = 1
 
@@ -100,6 +100,10 @@ class Run:
         try:
             with Recording(root / source.name, track) as recording:
                 expected_s = recording.duration_s or 0
+        except NoSound:
+            row.notes.append("It has no sound.")
+            log.info("%s has no sound.", source.name)
+            return None
         except SimulstError as error:
             row.fail(str(error))
             return None

@@ -79,7 +79,7 @@ def _translate(job: Job, stream: ChunkedStream, language: str) -> Work[Outcome]:
 def _blocks(job: Job, notes: list[str]) -> Iterator[Samples]:
     """The thread that reads a recording is the one that opens and closes it."""
     try:
-        with Recording(job.path, job.track) as recording:
+        with Recording(job.path, job.track, on_damage=notes.append) as recording:
             if recording.track_label:
                 notes.append(f"Used {recording.track_label}.")
             yield from recording

@@ -10,7 +10,7 @@ import typer
 
 from simulst.cli import align, batch, evaluate, live, messages, models, process, sweep, train, translate
 from simulst.cli.interrupts import Interrupted, raise_on_signals
-from simulst.errors import SimulstError
+from simulst.errors import OutputClosed, SimulstError
 
 app = typer.Typer(
     add_completion=False,
@@ -57,6 +57,8 @@ def main() -> None:
     except typer.TyperException as error:
         messages.fail(f"{error.format_message().rstrip('.')}. See 'simulst --help'.")
         status = 2
+    except OutputClosed:
+        status = 1
     except SimulstError as error:
         messages.fail(str(error))
         status = 1

@@ -13,6 +13,7 @@ from typer import Argument, Exit, Option
 from simulst.cli.messages import fail, needing_extra, progress_bar, say
 from simulst.cli.options import StreamOptions, Track, takes_stream_options
 from simulst.errors import SimulstError
+from simulst.files import write_stdout
 from simulst.models import download
 from simulst.settings import Settings
 
@@ -61,7 +62,9 @@ def batch(
     card, suffixes = options.check([settings]), _suffixes(formats or ["srt"])
     sources = find_media(folder)
     request = _request(options, settings, track)
-    order = Order(options.task.target.tag, request, download.version_of(card) if card else None, overwrite)
+    order = Order(
+        options.task.target.tag, request, download.version_of(card) if card else None, overwrite, folder
+    )
     with claim(output, sources, order) as destination:
         run = Run(folder, sources, destination, suffixes, track)
         try:
@@ -72,7 +75,7 @@ def batch(
             write_whole(output / STATE / "report.json", run.report().encode())
     _summarise(run)
     if as_json:
-        print(run.report())
+        write_stdout(f"{run.report()}\n")
     if run.counts["failed"]:
         raise Exit(1)
 
@@ -90,7 +93,7 @@ def _suffixes(formats: list[str]) -> list[str]:
 
 def _request(options: StreamOptions, settings: Settings, track: int | None) -> str:
     """Only what differs from the defaults counts, so that a new setting in a later release redoes nothing."""
-    from simulst.batch.journal import digest
+    from simulst.files import digest
 
     task, usual = options.task, asdict(Settings(cuda_graphs=settings.cuda_graphs))  # it changes no text
     chosen = {key: value for key, value in asdict(settings).items() if value != usual[key]}
@@ -127,9 +130,10 @@ def _summarise(run: "Run") -> None:
     for row in run.rows.values():
         if row.cause:
             fail(row.cause if row.input in row.cause else f"{row.input}: {row.cause}")
-    counts = run.counts
+    counts, mute = run.counts, sum(row.status == "skipped" and bool(row.notes) for row in run.rows.values())
     speed = f" ({run.audio_s / 60:.1f} min of audio in {run.elapsed_s:.0f} s)" if run.audio_s else ""
     say(
         f"Translated {counts['translated']}{speed}, "
-        f"skipped {counts['skipped']} finished, {counts['failed']} failed."
+        f"skipped {counts['skipped'] - mute} finished{f' and {mute} without sound' * bool(mute)}, "
+        f"{counts['failed']} failed."
     )

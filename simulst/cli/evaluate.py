@@ -12,6 +12,7 @@ from simulst.cli.options import StreamOptions, takes_stream_options
 from simulst.cli.talks import AudioFolder, Manifest, References, read_talks, run_talks
 from simulst.errors import SimulstError
 from simulst.evaluation.talks import Talk
+from simulst.files import write_stdout
 
 _ROWS = {
     "bleu": ("BLEU", "{:.1f}"),
@@ -54,6 +55,7 @@ def evaluate(
     talks = read_talks(manifest, references, audio_folder, task)
     with needing_extra("eval"):
         from simulst.evaluation import report, runs, scores
+    scores.check_scorer(task.target.code)
     if output:
         report.prepare_folder(
             output, inputs=[path for path in (manifest, references, *options.input_files) if path]
@@ -65,16 +67,21 @@ def evaluate(
     else:
         runs.check_recordings(talks)
         model = options.load([settings])
-        result = report.of_runs(
-            talks, run_talks(model, task, settings, talks, offline, "Streaming"), task, output
-        )
+        done = []
+        for talk, run in zip(
+            talks, run_talks(model, task, settings, talks, offline, "Streaming"), strict=True
+        ):
+            done.append(run)
+            if output:
+                report.keep_log(output, talk, run)
+        result = report.of_runs(talks, done, task, output)
         if output:
             report.keep_settings(output, model, task, settings, offline)
     if output:
         arguments = " ".join(scores.omnisteval_arguments(task.target.code))
         say(f"Wrote {output}. To score it again, run there: omnisteval {arguments}")
     if as_json:
-        print(json.dumps(result))
+        write_stdout(f"{json.dumps(result)}\n")
     else:
         _tabulate(result)
 

@@ -23,7 +23,7 @@ _PIPE_LEAD_S = 5.0  # a pipe that runs further ahead of the clock is a file, and
 def live(
     options: StreamOptions,
     pipe: Annotated[
-        Literal["-"] | None, Argument(metavar="[-]", help="Read PCM from a pipe instead.")
+        Literal["-"] | None, Argument(metavar="[-]", help="Read a pipe instead: raw PCM, or a container.")
     ] = None,
     mic: Annotated[
         str | None, Option(metavar="NAME", help="A name or number from 'simulst devices'.")
@@ -48,6 +48,7 @@ def live(
     language = options.task.target.code
 
     from simulst.audio.capture import Capture
+    from simulst.files import move_aside
     from simulst.outputs.captions import Captions, write_caption_file
     from simulst.outputs.files import OutputFile
     from simulst.outputs.overlay import Overlay
@@ -55,7 +56,6 @@ def live(
     from simulst.outputs.resilient import ResilientSinks
     from simulst.outputs.status import Meter
     from simulst.outputs.terminal import Terminal
-    from simulst.samples import to_samples
     from simulst.streaming.live import Listener
 
     _check_files(outputs, record, caption_file, options.input_files)
@@ -71,22 +71,22 @@ def live(
         model.warm_up(options.task, settings)
 
         stop = stack.enter_context(GracefulStop())
-        _keep_earlier([*outputs, *([record] if record else [])])
+        for path in filter(None, [*outputs, record, caption_file]):
+            move_aside(path)  # even simulst's own: an event cannot be held again
         files = [stack.enter_context(OutputFile(path, language)) for path in outputs]
         recorder = stack.enter_context(Recorder(record)) if record else None
         if caption_file:
             captions.append(
                 stack.enter_context(Captions(language, partial(write_caption_file, caption_file)))
             )
-        capture = Capture(source, to_samples(max_lag), recorder.write if recorder else None)
+        capture = Capture(source, max_lag, recorder.write if recorder else None)
         listener = Listener(stream, capture)
         say(f"Listening to {name}. Ctrl-C stops.")
         terminal = stack.enter_context(Terminal(Meter(listener.reading)))
-        sinks = ResilientSinks([*files, *captions])
-        for commits in listener.listen(stop.requested):
+        sinks = ResilientSinks([*files, *captions, terminal])
+        for commits in listener.listen(lambda: stop.requested() or not (sinks.has_any or recorder)):
             for commit in commits:
                 sinks.write(commit)
-                terminal.write(commit)
             terminal.show_draft(stream.draft)
             sinks.each(captions, Captions.clear_if_stale)
     say(listener.summary())
@@ -114,12 +114,10 @@ def devices() -> None:
 def _open_source(wanted: str | None, pcm_rate: int | None) -> tuple[Iterable["Samples"], str]:
     from simulst.audio.microphone import Microphone
     from simulst.audio.pacing import in_real_time
-    from simulst.audio.recording import STDIN, Recording
-    from simulst.samples import SAMPLE_RATE
+    from simulst.audio.pipe import read_pipe
 
     if wanted == "-":
-        recording = Recording(STDIN, pcm_rate=pcm_rate or SAMPLE_RATE)
-        return in_real_time(recording, _PIPE_LEAD_S), recording.name
+        return in_real_time(read_pipe(pcm_rate), _PIPE_LEAD_S), "standard input"
     if pcm_rate:
         raise SimulstError("--pcm-rate describes a pipe. Add '-' to read from one.")
     microphone = Microphone(wanted)
@@ -140,12 +138,3 @@ def _check_files(
         check_outputs(
             [captions], [*inputs, *outputs, *([record] if record else [])], [captions.suffix.lower()]
         )
-
-
-def _keep_earlier(paths: Iterable[Path]) -> None:
-    """An event cannot be held again, so starting over must not erase its first part."""
-    from simulst.files import move_aside
-
-    for path in paths:
-        if moved := move_aside(path):
-            say(f"Kept the earlier {path} as {moved}.")

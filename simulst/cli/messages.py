@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,16 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 def say(text: str) -> None:
     """File names and tags come from outside, so their control characters are shown, not sent."""
-    sys.stderr.write(_CONTROL.sub(lambda match: repr(match[0])[1:-1], text) + "\n")
+    with suppress(OSError):  # a message that cannot be shown must not end the work
+        sys.stderr.write(_CONTROL.sub(lambda match: repr(match[0])[1:-1], text) + "\n")
+
+
+def confirm(question: str) -> bool:
+    """No, unless someone at a terminal says yes."""
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def fail(text: str) -> None:

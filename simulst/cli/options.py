@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from simulst.cli.messages import confirm
 from simulst.errors import SimulstError
 from simulst.glossary import read_glossary
 from simulst.models import download, registry
@@ -26,7 +27,7 @@ Outputs = Annotated[
     list[Path] | None,
     Option("--output", "-o", metavar="OUT", help="Also write .txt, .srt, .vtt or .jsonl. Repeatable."),
 ]
-Device = Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1, ... Default: a GPU if any.")]
+Device = Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1, ... Default: a CUDA GPU if any.")]
 Track = Annotated[int | None, Option(metavar="N", help="Which audio track, counted from 1.")]
 PcmRate = Annotated[
     int | None,
@@ -38,7 +39,7 @@ PcmRate = Annotated[
 class StreamOptions:
     """The languages, the model and the policy."""
 
-    target: Annotated[str, Option("--to", metavar="LANG", help="Language to write: a code or a name.")]
+    targets: Annotated[list[str], Option("--to", metavar="LANG", help="Language to write: a code or a name.")]
     source: Annotated[
         str | None, Option("--from", metavar="LANG", help="Language spoken. Equal to --to: transcribe.")
     ] = None
@@ -75,8 +76,10 @@ class StreamOptions:
 
     @functools.cached_property
     def task(self) -> Task:
+        if len(set(self.targets)) > 1:
+            raise SimulstError("--to is given more than once. Run the command once for each language.")
         return Task.of(
-            self.source, self.target, read_glossary(self.glossary) if self.glossary else (), self.context
+            self.source, self.targets[0], read_glossary(self.glossary) if self.glossary else (), self.context
         )
 
     @functools.cached_property
@@ -124,7 +127,10 @@ class StreamOptions:
         from simulst.models import hardware, loading
 
         found = hardware.Hardware.find(self.device, self.precision)
-        card = card or loading.choose(self.task, found)
+        if card is None:
+            card = loading.choose(self.task, found)
+            if loading.is_slower_than_speech(card.parameters or 0, found):
+                _ask_before_download(card)
         self._require(card, settings)
         return Model(card, loading.load(card, found))
 
@@ -134,6 +140,13 @@ class StreamOptions:
             card.family.require(self.precision)
         for each in settings:
             card.family.resolve(each)
+
+
+def _ask_before_download(card: Card) -> None:
+    gigabytes = (card.download_bytes or 0) / 1e9
+    cost = f"This takes {card.name}: a download of {gigabytes:.0f} GB, and slower than speech without a GPU."
+    if not download.is_downloaded(card) and not confirm(f"{cost} Go on?"):
+        raise SimulstError(f"{cost} Add --model {card.name} to go on.")
 
 
 def takes_stream_options(command: Callable[..., None]) -> Callable[..., None]:

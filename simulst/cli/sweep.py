@@ -52,12 +52,14 @@ def sweep(
     options.check([trial.settings for trial in trials])
     talks = read_talks(manifest, references, audio_folder, options.task)
     with needing_extra("eval"):
-        from simulst.evaluation import plots, report, runs
+        from simulst.evaluation import plots, report, runs, scores
+    from simulst.files import write_stdout
     from simulst.outputs.files import check_outputs
 
     if metric not in plots.METRICS:
         raise SimulstError(f"Unknown metric {metric!r}. Use one of {', '.join(plots.METRICS)}.")
     check_outputs([output], [manifest], PICTURES)
+    scores.check_scorer(options.task.target.code)
     runs.check_recordings(talks)
     model = options.load([trial.settings for trial in trials])
     for trial in trials:
@@ -67,8 +69,8 @@ def sweep(
         done = run_talks(
             model, options.task, trial.settings, talks, trial.offline, f"{trial.curve} {trial.point}"
         )
-        result = report.of_runs(talks, done, options.task)
-        print(json.dumps({"curve": trial.curve, "point": trial.point, **result}), flush=True)
+        result = report.of_runs(talks, list(done), options.task)
+        write_stdout(json.dumps({"curve": trial.curve, "point": trial.point, **result}) + "\n")
         points.append(
             plots.Point(trial.curve, trial.point, result["long_yaal"], result[metric], trial.offline)
         )

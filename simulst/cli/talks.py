@@ -1,6 +1,6 @@
 """What `eval` and `sweep` share: reading a test set, and running it with a progress bar."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,10 +48,10 @@ def read_talks(manifest: Path, references: Path | None, audio_folder: Path | Non
 
 def run_talks(
     model: "Model", task: Task, settings: Settings, talks: Sequence[Talk], offline: bool, label: str
-) -> list["Run"]:
+) -> Iterator["Run"]:
     from simulst.evaluation.runs import stream_talk, translate_segments
 
     run = translate_segments if offline else stream_talk
     total_s = sum(talk.segments[-1].offset_s + talk.segments[-1].duration_s for talk in talks)
     with progress_bar(label, total_s) as bar:
-        return [run(model, task, settings, talk, bar.advance) for talk in talks]
+        yield from (run(model, task, settings, talk, bar.advance) for talk in talks)

@@ -15,7 +15,8 @@ from simulst.errors import BrokenRecording
 
 if TYPE_CHECKING:
     from simulst.samples import Samples
-    from simulst.streaming.commit import Commit, Stream
+    from simulst.streaming.commit import Commit
+    from simulst.streaming.stream import ChunkedStream
 
 
 @takes_stream_options
@@ -36,6 +37,7 @@ def translate(
     from simulst.audio.pacing import in_real_time
     from simulst.audio.read_ahead import read_ahead
     from simulst.audio.recording import Recording
+    from simulst.files import overwriting
     from simulst.outputs.files import OutputFile, check_outputs
     from simulst.outputs.status import Progress
     from simulst.outputs.terminal import Terminal
@@ -48,11 +50,13 @@ def translate(
     if recording.track_label:
         say(f"Using {recording.track_label}; choose another with --track.")
     stream = options.load([settings]).open(options.task, settings)
-    with GracefulStop() as stop, ExitStack() as stack:
+    with GracefulStop() as stop, overwriting(*outputs or ()), ExitStack() as stack:
         files = [stack.enter_context(OutputFile(path, options.task.target.code)) for path in outputs or ()]
         terminal = stack.enter_context(Terminal(Progress(stream, recording.duration_s)))
         sinks: list[Sink] = [*files, terminal]
-        blocks = read_ahead(in_real_time(recording) if realtime else recording, stop.requested)
+        blocks = read_ahead(
+            in_real_time(recording) if realtime else recording, stop.requested, recording.is_pipe
+        )
         spoke = False
         for commits in _translated(blocks, stream):
             for commit, sink in product(commits, sinks):
@@ -64,7 +68,7 @@ def translate(
         say(f"No speech was found in {recording.name}.")
 
 
-def _translated(blocks: Iterable["Samples"], stream: "Stream") -> Iterator[list["Commit"]]:
+def _translated(blocks: Iterable["Samples"], stream: "ChunkedStream") -> Iterator[list["Commit"]]:
     try:
         yield from map(stream.push, blocks)
     except BrokenRecording:

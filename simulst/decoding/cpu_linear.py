@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import nn
@@ -73,7 +75,9 @@ def with_gelu(linear: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
     return linear(inputs, "gelu") if isinstance(linear, PackedLinear) else nn.functional.gelu(linear(inputs))
 
 
-def pack_linears(module: nn.Module, *children: str, kind: type[nn.Module] = PackedLinear) -> None:
+def pack_linears(
+    module: nn.Module, *children: str, kind: Callable[[nn.Linear], nn.Module] = PackedLinear
+) -> None:
     """Pack the linear layers in the named children of `module`, or in all, where the processor can."""
     for variable, capacity in _KERNEL_CACHES.items():
         os.environ.setdefault(variable, capacity)
@@ -81,8 +85,22 @@ def pack_linears(module: nn.Module, *children: str, kind: type[nn.Module] = Pack
         child = getattr(module, name)
         if not isinstance(child, nn.Linear):
             pack_linears(child, kind=kind)
-        elif kind is Int8Linear or _can_pack(child.weight):
+        elif child.weight.device.type == "cpu" and _works(kind, child.weight.dtype):
             setattr(module, name, kind(child))
+
+
+@cache
+def _works(kind: Callable[[nn.Linear], nn.Module], dtype: torch.dtype) -> bool:
+    """These operators are private, so any release of torch may drop or change them."""
+    try:
+        linear = nn.Linear(64, 64, device="meta", dtype=dtype).to_empty(device="cpu").requires_grad_(False)
+        for weight in linear.parameters():
+            weight.fill_(1)
+        if kind is not Int8Linear and not _can_pack(dtype):
+            return False
+        return bool(((kind(linear)(torch.ones(1, 64, dtype=dtype)) - 65).abs() < 2).all())
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def has_bfloat16() -> bool:
@@ -111,9 +129,9 @@ def _quantize(weight: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return int8_weight, scales
 
 
-def _can_pack(weight: torch.Tensor) -> bool:
-    if weight.device.type != "cpu" or not torch.backends.mkldnn.is_available():
+def _can_pack(dtype: torch.dtype) -> bool:
+    if not torch.backends.mkldnn.is_available():
         return False
-    if weight.dtype == torch.bfloat16:
+    if dtype == torch.bfloat16:
         return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    return weight.dtype == torch.float32 and torch.cpu.get_capabilities()["architecture"] == "x86_64"
+    return dtype == torch.float32 and torch.cpu.get_capabilities()["architecture"] == "x86_64"

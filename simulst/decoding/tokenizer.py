@@ -14,16 +14,16 @@ class Vocabulary:
     def __init__(self, tokenizer: Tokenizer) -> None:
         tokenizer.encode_special_tokens = True  # so that a glossary cannot spell a control token
         self._tokenizer = tokenizer
-        self._controls = {
+        self._control_names = {
             token: added.content for token, added in tokenizer.get_added_tokens_decoder().items()
         }
-        self._control_ids = {name: token for token, name in self._controls.items()}
+        self.controls = {name: token for token, name in self._control_names.items()}
 
     def encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False).ids
 
     def control(self, name: str) -> int:
-        return self._control_ids[name]
+        return self.controls[name]
 
     def lower_case_words(self) -> list[int]:
         """The tokens that begin with a space and a letter from a to z."""
@@ -31,5 +31,7 @@ class Vocabulary:
 
     def token_bytes(self, tokens: Sequence[int]) -> list[bytes]:
         """The bytes of each token; none for control tokens and for ids that have no token."""
-        names = ("" if token in self._controls else self._tokenizer.id_to_token(token) for token in tokens)
+        names = (
+            "" if token in self._control_names else self._tokenizer.id_to_token(token) for token in tokens
+        )
         return [bytes(_BYTES[character] for character in name or "") for name in names]

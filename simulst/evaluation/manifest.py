@@ -15,6 +15,12 @@ def read_manifest(path: Path) -> list[Segment]:
     rows = parse_table(path, read_text(path), lambda names: names.issuperset(_REQUIRED))
     if rows is None:
         raise SimulstError(f"{path} has no header. Start it with: audio, offset, duration, source, target.")
+    # "#talk.wav" is a row that was commented out, unless there is such a file.
+    rows = [
+        (place, row)
+        for place, row in rows
+        if row.get("audio", "")[:1] != "#" or (path.parent / row["audio"]).exists()
+    ]
     if not rows:
         raise SimulstError(f"{path} has no rows. Add one for each sentence.")
     return [_segment(path.parent, place, row) for place, row in rows]

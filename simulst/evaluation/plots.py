@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from simulst.errors import writing
+from simulst.files import overwriting
 from simulst.samples import SAMPLE_RATE
 from simulst.streaming.attention.alignment import DAMPING, z_scores
 from simulst.streaming.attention.policy import Trace
@@ -82,6 +83,7 @@ def alignments_side_by_side(trace: Trace, attentions: Mapping[str, NDArray[np.fl
 
 def save(figure: Figure, path: Path) -> None:
     with (
+        overwriting(path),
         writing(path),
         warnings.catch_warnings(action="ignore"),
     ):  # one warning for each glyph that the font lacks

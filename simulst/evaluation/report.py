@@ -16,6 +16,7 @@ from simulst.errors import SimulstError, writing
 from simulst.evaluation import scores
 from simulst.evaluation.runs import Run
 from simulst.evaluation.talks import Talk
+from simulst.files import overwriting
 from simulst.outputs.events import Event, event_line
 from simulst.outputs.files import check_outputs
 from simulst.settings import Settings
@@ -66,16 +67,16 @@ def prepare_folder(folder: Path, inputs: Iterable[Path]) -> None:
     check_outputs(paths, inputs, suffixes={path.suffix for path in paths})
 
 
+def keep_log(folder: Path, talk: Talk, run: Run) -> None:
+    path = folder / _LOGS / f"{talk.name}.jsonl"
+    with overwriting(path), writing(path):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("".join(map(event_line, run.commits)), "utf-8")
+
+
 def of_runs(
     talks: Sequence[Talk], runs: Sequence[Run], task: Task, folder: Path | None = None
 ) -> dict[str, Any]:
-    if folder:
-        with writing(folder):
-            (folder / _LOGS).mkdir(exist_ok=True)
-            for talk, run in zip(talks, runs, strict=True):
-                (folder / _LOGS / f"{talk.name}.jsonl").write_text(
-                    "".join(map(event_line, run.commits)), "utf-8"
-                )
     return of_logs(talks, [run.events for run in runs], task, folder, Costs.of(runs))
 
 
@@ -86,7 +87,12 @@ def of_logs(
     folder: Path | None = None,
     costs: Costs | None = None,
 ) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as scratch, writing(folder := folder or Path(scratch)):
+    kept = [folder / name for name in (_SCORES, *scores.FILES)] if folder else []
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        overwriting(*kept),
+        writing(folder := folder or Path(scratch)),
+    ):
         result = asdict(scores.score(talks, logs, task.target.code, folder)) | asdict(costs or Costs())
         (folder / _SCORES).write_text(json.dumps(result, indent=2) + "\n", "utf-8")
     return result
@@ -103,6 +109,6 @@ def keep_settings(folder: Path, model: "Model", task: Task, settings: Settings, 
         "offline": offline,
         "versions": {name: version(name) for name in ("simulst-cli", "torch", "transformers", "omnisteval")},
     }
-    with writing(folder):
+    with overwriting(folder / _SETTINGS, folder / _RUN), writing(folder):
         (folder / _SETTINGS).write_text(model.card.family.resolve(settings).to_toml(), "utf-8")
         (folder / _RUN).write_text(json.dumps(run, indent=2, ensure_ascii=False) + "\n", "utf-8")

@@ -1,6 +1,5 @@
 """Stream the talks of a test set through a model, timing each step."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
@@ -36,11 +35,11 @@ class Run:
 
 
 def check_recordings(talks: Sequence[Talk]) -> None:
-    """Find a missing, unreadable or too short recording before a model loads."""
+    """Find a missing, broken or too short recording before a model loads."""
     for talk in talks:
         try:
-            with Recording(talk.audio) as recording:
-                length_s = recording.duration_s or math.inf
+            with Recording(talk.audio, on_damage=lambda _: None) as recording:
+                length_s = to_seconds(sum(map(len, recording)))
         except SimulstError as error:
             raise SimulstError(f"{talk.segments[0].place}: {error}") from None
         for segment in talk.segments:

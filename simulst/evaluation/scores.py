@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,11 @@ class Scores:
     """Percent, with case and punctuation; by character for a target without spaces."""
     segments: int
     empty_segments: int
+
+
+def check_scorer(language: str) -> None:
+    if language not in _UNSPACED and not shutil.which("perl"):
+        raise SimulstError("Scoring needs Perl, for its tokenizer. Install it.")
 
 
 def score(talks: Sequence[Talk], logs: Sequence[Sequence[Event]], language: str, folder: Path) -> Scores:

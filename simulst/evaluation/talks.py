@@ -54,9 +54,11 @@ def group_into_talks(segments: Iterable[Segment]) -> list[Talk]:
     by_audio: dict[Path, list[Segment]] = {}
     for segment in segments:
         by_audio.setdefault(segment.audio, []).append(segment)
-    depth = 1
-    while len(names := {_name(audio, depth): audio for audio in by_audio}) < len(by_audio):
-        depth += 1
+    for depth in range(1, max((len(audio.parts) for audio in by_audio), default=0) + 2):
+        if len(names := {_name(audio, depth): audio for audio in by_audio}) == len(by_audio):
+            break
+    else:  # 2024/05-talk.wav and 2024-05/talk.wav
+        names = {f"{number}-{audio.stem}": audio for number, audio in enumerate(by_audio, 1)}
     return [
         Talk(name, audio, tuple(sorted(by_audio[audio], key=lambda segment: segment.offset_s)))
         for name, audio in names.items()

@@ -2,12 +2,11 @@
 
 import json
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from simulst.errors import SimulstError, read_text
-from simulst.models import registry
+from simulst.errors import DamagedFile, SimulstError, reading
+from simulst.models import hub, registry
 from simulst.models.family import Card
 from simulst.models.registry import FAMILIES
 
@@ -27,10 +26,14 @@ def identify(name: str) -> Card:
             f"{name} is neither a model name nor a folder with a {_CONFIG}. "
             "Run 'simulst models' for the names."
         )
-    folder = _cached(name, None)
-    if folder is None or not (folder / _CONFIG).is_file():
-        folder = _download(name, None, [])
-    return _card_from_config(name, folder / _CONFIG)
+    try:
+        return _card_from_config(
+            name, (_cached(name, None) or hub.fetch_files(name, None, [_CONFIG])) / _CONFIG
+        )
+    except DamagedFile:
+        if not hub.discard_damaged(_cached(name, None)):
+            raise
+    return identify(name)
 
 
 def version_of(card: Card) -> str:
@@ -53,14 +56,25 @@ def fetch(card: Card) -> Path:
     if not _is_folder(card) and (folder is None or _absent(card, folder)):
         size = f" ({card.download_bytes / 1e9:.2g} GB)" if card.download_bytes else ""
         log.info("Downloading %s%s.", card.location, size)
-        folder = _download(card.location, card.revision, [_INDEX, *card.family.files])
-        folder = _download(card.location, card.revision, [path.name for path in weight_files(card, folder)])
+        folder = hub.fetch_files(card.location, card.revision, [_CONFIG, _INDEX, *card.family.files])
+        hub.fetch_files(
+            card.location, folder.name, [_CONFIG, *(path.name for path in _small_files(card, folder))]
+        )
+        if all(path.is_file() for path in _small_files(card, folder)):  # or the weights would be of no use
+            hub.fetch_files(
+                card.location, folder.name, [_CONFIG, *(path.name for path in weight_files(card, folder))]
+            )
     assert folder is not None
     if absent := _absent(card, folder):
         raise SimulstError(
             f"{card.location} has no {absent[0].name}. Use a complete checkpoint in safetensors format."
         )
     return folder
+
+
+def discard_damaged(card: Card) -> bool:
+    """Whether a download had damaged files. A folder of the user's own is left alone."""
+    return not _is_folder(card) and hub.discard_damaged(_local_folder(card))
 
 
 def weight_files(card: Card, folder: Path) -> list[Path]:
@@ -85,14 +99,22 @@ def _card_from_config(name: str, path: Path) -> Card:
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(read_text(path)))
+        with reading(path):
+            data = path.read_bytes()
+        return dict(json.loads(data))
     except (ValueError, TypeError):
-        raise SimulstError(f"{path} is damaged. Delete it and fetch it again.") from None
+        raise DamagedFile(f"{path} is damaged. Get a fresh copy of it.") from None
+
+
+def _small_files(card: Card, folder: Path) -> list[Path]:
+    names = [_CONFIG]
+    for name in card.family.files:
+        names += [name] if (folder / name).is_file() else card.family.substitutes.get(name, [name])
+    return [folder / name for name in names]
 
 
 def _absent(card: Card, folder: Path) -> list[Path]:
-    needed = [*(folder / name for name in (_CONFIG, *card.family.files)), *weight_files(card, folder)]
-    return [path for path in needed if not path.is_file()]
+    return [path for path in (*_small_files(card, folder), *weight_files(card, folder)) if not path.is_file()]
 
 
 def _is_folder(card: Card) -> bool:
@@ -114,23 +136,3 @@ def _cached(hub_id: str, revision: str | None) -> Path | None:
             f"{hub_id} is neither a folder nor a hub id. Run 'simulst models' for the names."
         ) from None
     return Path(config).parent if isinstance(config, str) else None
-
-
-def _download(hub_id: str, revision: str | None, names: Sequence[str]) -> Path:
-    """Fetch those of `names` that the repository has, each with its own progress bar."""
-    from huggingface_hub import hf_hub_download, model_info
-
-    try:
-        offered = {
-            file.rfilename for file in model_info(hub_id, revision=revision, timeout=30).siblings or ()
-        }
-        folder = Path(hf_hub_download(hub_id, _CONFIG, revision=revision)).parent
-        for name in filter(offered.__contains__, names):
-            hf_hub_download(hub_id, name, revision=folder.name)  # the folder is named after its commit
-        return folder
-    except Exception as error:  # the hub client, its HTTP library and the disk each raise their own
-        cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0].partition(". ")[0]
-        raise SimulstError(
-            f"Could not download {hub_id}: {cause.rstrip('.') or type(error).__name__}. "
-            "Check the name, the network and the disk, then run this again."
-        ) from error

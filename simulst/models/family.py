@@ -30,6 +30,9 @@ class Family:
     """Those that do not hold under the offline rule."""
     fixed: Mapping[str, str] = field(default_factory=dict)
     """The settings that must keep their default, each with the reason and the remedy."""
+    substitutes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For those of `files` that a checkpoint may lack, the files that then do their job."""
+    pairs_need_english: bool = False
     longest_window_s: float = 240
     precisions: tuple[Precision, ...] = ("bfloat16", "float16", "float32")
 
@@ -74,6 +77,12 @@ class Card:
             return task.target.code in self.written
         writes = task.target.code in self.written or (task.transcribes and self.transcribes)
         return task.source.code in self.spoken and writes
+
+    def was_trained_to(self, task: Task) -> bool:
+        """An unnamed source is taken for English, unless that is the target."""
+        if not self.family.pairs_need_english or task.transcribes:
+            return True
+        return "en" in (task.source.code, task.target.code) if task.source else task.target.code != "en"
 
     def variant(self, name: str) -> "Card":
         """Another checkpoint with the same languages."""

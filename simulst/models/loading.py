@@ -5,7 +5,7 @@ import logging
 
 import torch
 
-from simulst.errors import SimulstError, first_line
+from simulst.errors import DamagedFile, SimulstError, first_line
 from simulst.models import download, registry
 from simulst.models.adapter import Adapter, ModelRunner
 from simulst.models.family import Card
@@ -24,12 +24,18 @@ def choose(task: Task, hardware: Hardware) -> Card:
     cards = [card for card in preference if card.can_do(task)]
     if not cards:
         raise SimulstError(f"No model that suits a CPU can {task}. {registry.remedy(task)}")
-    for card in cards:
+    for card in sorted(cards, key=lambda card: not card.was_trained_to(task)):
         if hardware.precision_for(card.parameters or 0, card.family):
+            if not card.was_trained_to(task):
+                log.warning("%s was not trained to %s, but no better model fits.", card.name, task)
             return card
     smallest = min(cards, key=lambda card: card.parameters or 0)
     shortage = hardware.shortage(smallest.name, smallest.parameters or 0, smallest.family)
     raise SimulstError(f"Too little memory to {task}: {shortage}. Free some, or see 'simulst models'.")
+
+
+def is_slower_than_speech(parameters: float, hardware: Hardware) -> bool:
+    return hardware.device.type == "cpu" and parameters > 1e9
 
 
 def load(card: Card, hardware: Hardware) -> ModelRunner:
@@ -40,12 +46,21 @@ def load(card: Card, hardware: Hardware) -> ModelRunner:
 
 def read(card: Card, hardware: Hardware) -> tuple[Adapter, Precision]:
     """The weights as they are published, which is how the reference takes them."""
+    try:
+        return _read(card, hardware)
+    except DamagedFile:
+        if not download.discard_damaged(card):
+            raise
+    return _read(card, hardware)
+
+
+def _read(card: Card, hardware: Hardware) -> tuple[Adapter, Precision]:
     parameters = card.parameters or count_parameters(
         download.weight_files(card, download.fetch(card)), card.family.unused_weights
     )
     precision = _fit(card, parameters, hardware)
     log.info("Using %s on %s in %s.", card.name, hardware.device, precision)
-    if hardware.device.type == "cpu" and parameters > 1e9:
+    if is_slower_than_speech(parameters, hardware):
         log.info("Without a GPU, this model is slower than speech.")
     folder = download.fetch(card)
     family = importlib.import_module(card.family.module)
@@ -57,8 +72,8 @@ def read(card: Card, hardware: Hardware) -> tuple[Adapter, Precision]:
         raise
     except Exception as error:  # three libraries parse the small files, and one raises a bare Exception
         cause = f"{type(error).__name__}: {first_line(error)}"
-        raise SimulstError(
-            f"{folder} is damaged or altered ({cause}). Delete it and fetch it again."
+        raise DamagedFile(
+            f"{folder} is damaged or altered ({cause}). Get a fresh copy of the checkpoint."
         ) from error
 
 

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from safetensors import SafetensorError, safe_open
 
-from simulst.errors import SimulstError
+from simulst.errors import DamagedFile, SimulstError
 
 Precision = Literal["bfloat16", "float16", "float32", "int8"]
 Shape = tuple[int, ...]
@@ -35,7 +35,7 @@ def tensor_shapes(path: Path) -> dict[str, Shape]:
         with safe_open(path, "numpy") as file:
             return {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, OSError) as error:
-        raise SimulstError(f"{path} is damaged ({error}). Delete it and fetch it again.") from None
+        raise DamagedFile(f"{path} is damaged ({error}). Get a fresh copy of it.") from None
 
 
 def count_parameters(files: Sequence[Path], unused: re.Pattern[str]) -> int:

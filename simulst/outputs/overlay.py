@@ -1,6 +1,7 @@
 """A caption page on loopback, for OBS's browser source or a projector."""
 
 import json
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,6 +27,8 @@ _HEADERS = {
 
 
 class Overlay(ThreadingHTTPServer):
+    allow_reuse_address = sys.platform != "win32"  # there it would let a second server share the port
+
     def __init__(self, port: int) -> None:
         self._lines: Lines | None = ()  # None once closed
         self._changed = threading.Condition()

@@ -8,7 +8,7 @@ from typing import Self
 
 import soundfile
 
-from simulst.errors import writing
+from simulst.errors import SimulstError, writing
 from simulst.samples import SAMPLE_RATE, Samples
 
 SUFFIXES = (".flac", ".wav")
@@ -24,7 +24,10 @@ class Recorder:
         self.failed = False
         with writing(path):
             path.touch()
-        self._file = soundfile.SoundFile(path, "w", SAMPLE_RATE, 1, "PCM_16")
+        try:
+            self._file = soundfile.SoundFile(path, "w", SAMPLE_RATE, 1, "PCM_16")
+        except soundfile.SoundFileError:
+            raise SimulstError(f"Cannot write {path}. Check that the disk has room.") from None
 
     def __enter__(self) -> Self:
         return self

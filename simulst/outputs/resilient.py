@@ -17,6 +17,10 @@ class ResilientSinks:
         self._sinks = list(sinks)
         self.failed: list[Sink] = []
 
+    @property
+    def has_any(self) -> bool:
+        return any(sink not in self.failed for sink in self._sinks)
+
     def write(self, commit: Commit) -> None:
         self.each(self._sinks, lambda sink: sink.write(commit))
 

@@ -8,8 +8,8 @@ from time import monotonic
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from simulst.streaming.commit import Stream
 from simulst.streaming.live import Reading
+from simulst.streaming.stream import ChunkedStream
 
 _BAR_CELLS = 20
 _METER_FLOOR_DB = -60
@@ -18,7 +18,7 @@ _LATE_S = 2.0
 
 @dataclass
 class Progress:
-    stream: Stream
+    stream: ChunkedStream
     duration_s: float | None
     began_s: float = field(default_factory=monotonic)
 

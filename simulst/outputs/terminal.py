@@ -3,12 +3,14 @@
 import os
 import stat
 import sys
+from contextlib import suppress
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from simulst.errors import SimulstError
+from simulst.files import write_stdout
 from simulst.outputs.footer import Footer
 from simulst.streaming.commit import Commit
 
@@ -38,7 +40,8 @@ class Terminal:
         if self._animated:
             self._footer.__exit__()
         if self._last_end is not None and self._piped:
-            _write_bytes("\n")
+            with suppress(SimulstError):  # only the line break is lost, or the fault was reported
+                write_stdout("\n")
         elif self._line:
             self._footer.write(f"{self._line}\n")
 
@@ -51,7 +54,7 @@ class Terminal:
         paused = self._last_end is not None and commit.start - self._last_end > _PARAGRAPH_GAP_S
         self._last_end = commit.end
         if self._piped:
-            _write_bytes(commit.text)
+            write_stdout(commit.text)
             return
         text = f"{self._line}\n{commit.text.lstrip()}" if paused else self._line + commit.text
         *full, last = Text(text).wrap(self._console, self._console.width)
@@ -66,14 +69,3 @@ class Terminal:
 
 def _is_file(descriptor: int) -> bool:
     return stat.S_ISREG(os.fstat(descriptor).st_mode)
-
-
-def _write_bytes(text: str) -> None:
-    """UTF-8 whatever the code page, and at once."""
-    try:
-        with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
-            stdout.write(text.encode())
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise SimulstError(f"Cannot write to standard output: {error.strerror}. Send it elsewhere.") from None

@@ -51,8 +51,8 @@ class Stream(Protocol):
     def audio_time(self) -> float:
         """Seconds of audio pushed so far."""
 
-    def push(self, samples: ArrayLike) -> list[Commit]:
-        """Add any amount of 16 kHz mono audio. How it is divided does not change the result."""
+    def push(self, samples: ArrayLike | bytes) -> list[Commit]:
+        """Add any amount of mono audio. How it is divided does not change the result."""
 
     def finish(self) -> list[Commit]:
         """Commit all that is still owed, and end the stream."""

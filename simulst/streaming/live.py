@@ -12,7 +12,7 @@ from simulst.streaming.commit import Commit
 from simulst.streaming.scheduler import Work
 from simulst.streaming.stream import ChunkedStream, Update
 
-_POLL_S = 0.1
+_POLL_S, _STALLED_POLLS = 0.1, 20
 
 log = logging.getLogger(__name__)
 
@@ -53,12 +53,16 @@ class Listener:
 
     def listen(self, stopped: Callable[[], bool]) -> Iterator[list[Commit]]:
         """Yields at least ten times a second between steps, until `stopped` or the source ends."""
-        last = False
+        last, empty_polls = False, 0
         while not last:
             last = stopped() or self._capture.ended
             skipped, samples = self._capture.take(0 if last else _POLL_S)
             if skipped:
                 yield self._skip(skipped)
+            empty_polls = 0 if len(samples) else empty_polls + 1
+            if empty_polls == _STALLED_POLLS and self._capture.captured:
+                log.warning("No audio has come since %.1f s. Waiting for it.", self._stream.audio_time)
+                yield self._timed(self._stream.skip(0))  # the withheld words need not wait too
             self._stream.buffer(samples)
             yield self._timed(self._stream.end() if last else self._stream.advance(catch_up=True))
 

@@ -6,10 +6,9 @@ from time import perf_counter
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from simulst.errors import SimulstError
-from simulst.samples import SAMPLE_RATE, Samples, finite, to_samples, to_seconds
+from simulst.samples import Samples, to_samples, to_seconds
 from simulst.settings import ResolvedSettings
 from simulst.streaming.commit import Commit
 from simulst.streaming.gate import Detector, SpeechChunk, VoiceGate
@@ -79,7 +78,7 @@ class ChunkedStream:
     def audio_time(self) -> float:
         return to_seconds(self._read + len(self._pending))
 
-    def push(self, samples: ArrayLike) -> list[Commit]:
+    def push(self, samples: Samples) -> list[Commit]:
         self.buffer(samples)
         return self.run(self.advance()).commits
 
@@ -98,11 +97,11 @@ class ChunkedStream:
         self._running = Ticket(work)
         return self._complete(self._running)
 
-    def buffer(self, samples: ArrayLike) -> None:
+    def buffer(self, samples: Samples) -> None:
         """Add audio without stepping."""
         if self._finished:
             raise SimulstError("This stream has finished. Open another for more audio.")
-        self._pending = np.concatenate([self._pending, _as_samples(samples)])
+        self._pending = np.concatenate([self._pending, samples], dtype=np.float32)
 
     def advance(self, *, catch_up: bool = False) -> Work[Update]:
         """One step for each whole chunk that is buffered or, to catch up, one step for all of it."""
@@ -159,16 +158,3 @@ class ChunkedStream:
         weight = len(chunk) / min(self._read + len(chunk), max(_DC_OFFSET_MEMORY, len(chunk)))
         self._dc_offset += weight * (float(chunk.mean()) - self._dc_offset)
         return chunk - np.float32(self._dc_offset) if abs(self._dc_offset) > _HARMLESS_DC_OFFSET else chunk
-
-
-def _as_samples(samples: ArrayLike) -> Samples:
-    array = np.asarray(samples)
-    if array.ndim == 2 and array.shape[1] == 1:  # as microphone libraries deliver mono
-        array = array[:, 0]
-    if array.dtype == np.int16:
-        array = array / 32768
-    if array.ndim != 1 or array.dtype.kind != "f":
-        raise SimulstError(
-            f"Cannot take {array.dtype} samples of shape {array.shape}. Push mono floats at {SAMPLE_RATE} Hz."
-        )
-    return finite(array.astype(np.float32, copy=False))

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import torch
 
 from simulst.audio.voice import SileroDetector
@@ -13,6 +14,7 @@ def framed(*parts):
     return audio[: len(audio) // 512 * 512].reshape(-1, 512)
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "load"), reason="Silero's own needs TorchScript")
 def test_the_network_equals_sileros_own(tmp_path):
     """Theirs runs in another process, because its import sets torch to one thread."""
     frames = framed(noise(1), speech(0, 4))

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ from simulst.batch import destination
 from simulst.batch.destination import Order, claim
 from simulst.batch.discovery import Source, find_media, output_stems
 
-ORDER = Order("de", request="a", model="m", overwrite=False)
+ORDER = Order("de", request="a", model="m", overwrite=False, root=Path("in"))
 TALK = Source("a/talk.mp4", version="1")
 
 
@@ -95,6 +96,6 @@ def test_a_journal_of_format_1_opens_and_a_later_one_is_refused(tmp_path):
     )
     (tmp_path / ".simulst/journal.jsonl").write_text(line)
     assert not is_due(tmp_path)
-    (tmp_path / ".simulst/journal.jsonl").write_text('{"format": 2}')
+    (tmp_path / ".simulst/journal.jsonl").write_text('{"format": 3}')
     with pytest.raises(SimulstError, match="newer than this simulst"):
         is_due(tmp_path)

@@ -61,7 +61,7 @@ def test_a_folder_as_users_have_it(batch, tmp_path):
     for cause in (
         "empty.wav is empty",
         "half.mp3 breaks off",
-        "mute.mp4 has no audio",
+        "mute.mp4 has no sound",
         "mine.en.srt was not written",
     ):
         assert cause in done.stderr

@@ -4,6 +4,7 @@ import csv
 import shutil
 
 import pytest
+import soundfile
 
 from tests.support.command import simulst
 from tests.support.simulated_cuda import SimulatedCuda
@@ -38,25 +39,31 @@ def run(card, miniature, family):
 
 
 @pytest.fixture
+def talk(shared, tmp_path_factory):
+    """As WAV, since a bare GPU image lacks PyAV."""
+    path = tmp_path_factory.mktemp("talk") / "talk.wav"
+    soundfile.write(path, *soundfile.read(shared / "speech/dates-en-de.flac", dtype="int16"))
+    return path
+
+
+@pytest.fixture
 def sentences(shared):
     with (shared / "speech/dates-en-de.tsv").open(encoding="utf-8") as file:
         return list(csv.DictReader(file, delimiter="\t"))
 
 
-def test_translate_makes_no_error_as_on_the_cpu(run, shared, sentences):
-    assert run("translate", shared / "speech/dates-en-de.flac") == " ".join(
-        row["target"] for row in sentences
-    )
+def test_translate_makes_no_error_as_on_the_cpu(run, talk, sentences):
+    assert run("translate", talk) == " ".join(row["target"] for row in sentences)
 
 
-def test_so_does_live(run, shared, sentences):
-    audio = decoded(shared / "speech/dates-en-de.flac")[: round(16000 * float(sentences[1]["offset"]))]
+def test_so_does_live(run, talk, sentences):
+    audio = decoded(talk)[: round(16000 * float(sentences[1]["offset"]))]
     assert run("live", "-", stdin=pcm(audio)) == sentences[0]["target"]
 
 
-def test_so_does_batch(run, shared, sentences, tmp_path):
+def test_so_does_batch(run, talk, sentences, tmp_path):
     for name in "abc":
-        shutil.copy(shared / "speech/dates-en-de.flac", tmp_path / f"{name}.flac")
+        shutil.copy(talk, tmp_path / f"{name}.wav")
     run("batch", tmp_path, "-o", tmp_path, "--format", "txt", "--simultaneous", "--streams", 3)
     texts = [path.read_text("utf-8").strip() for path in tmp_path.glob("*.de.txt")]
     assert texts == [" ".join(row["target"] for row in sentences)] * 3

@@ -46,7 +46,7 @@ def test_a_wrong_weight_is_an_error(tiny, family, tmp_path, change, cause):
 def test_half_a_file_is_named(tiny, tmp_path, name):
     path = shutil.copytree(tiny("whisper").folder, tmp_path / "copy") / name
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(SimulstError, match="fetch it again"):
+    with pytest.raises(SimulstError, match="a fresh copy"):
         as_loaded(path.parent)
 
 
@@ -97,6 +97,10 @@ def machine(device, gigabytes):
         ("cuda", 80, "it", "en", "phi4"),
         ("cuda", 80, "cs", "en", "whisper-large-v3"),
         ("cuda", 80, "en", "ko", "qwen3-omni"),
+        ("cuda", 80, None, "en", "whisper-large-v3"),
+        ("cuda", 80, None, "de", "phi4"),
+        ("cuda", 80, "de", "fr", "qwen3-omni"),
+        ("cuda", 24, "de", "fr", "phi4"),
         ("cuda", 8, "it", "en", "whisper-large-v3"),
         ("cuda", 2, "it", "en", "whisper-small"),
         ("cpu", 16, None, "en", "whisper-small"),
@@ -120,7 +124,7 @@ def test_a_large_model_on_a_cpu_is_announced_before_it_downloads(monkeypatch, ca
     def stop(*_):
         raise SimulstError("stop")
 
-    monkeypatch.setattr(loading.download, "_download", stop)
+    monkeypatch.setattr(loading.download.hub, "fetch_files", stop)
     monkeypatch.setattr(loading.download, "_cached", lambda *_: None)
     with caplog.at_level("INFO"), pytest.raises(SimulstError, match="stop"):
         loading.load(loading.download.identify("phi4"), machine("cpu", 16))

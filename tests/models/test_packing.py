@@ -42,3 +42,11 @@ def test_the_lean_copy_is_close_with_and_without_gelu(tokens):
     torch.testing.assert_close(lean(inputs).float(), expected, atol=0.02, rtol=0)
     activated = cpu_linear.with_gelu(lean, inputs).float()
     torch.testing.assert_close(activated, torch.nn.functional.gelu(expected), atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("missing", ["_reorder_linear_weight", "_linear_pointwise"])
+def test_without_a_private_operator_a_layer_stays_as_it_is(monkeypatch, missing):
+    monkeypatch.setattr(torch.ops.mkldnn, missing, None)
+    network = torch.nn.Sequential(torch.nn.Linear(64, 64))
+    cpu_linear.pack_linears(network, kind=type("Untried", (cpu_linear.PackedLinear,), {}))
+    assert type(network[0]) is torch.nn.Linear

@@ -3,10 +3,10 @@
 import errno
 import shutil
 from dataclasses import replace
-from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
+from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from simulst import SimulstError
 from simulst.models import download
@@ -21,22 +21,19 @@ def hub(tiny, tmp_path, monkeypatch):
     def source(hub_id):
         return tiny("qwen3-omni" if "Qwen" in hub_id else "whisper").folder
 
-    def model_info(hub_id, **_):
-        names = [*(path.name for path in source(hub_id).iterdir()), "model-00003-of-00003.safetensors"]
-        return SimpleNamespace(siblings=[SimpleNamespace(rfilename=name) for name in names])
-
     def hf_hub_download(hub_id, name, revision):
         folder = tmp_path / f"models--{hub_id.replace('/', '--')}"
         snapshot = folder / "snapshots" / (revision or "0" * 40)
         snapshot.mkdir(parents=True, exist_ok=True)
         (folder / "refs").mkdir(exist_ok=True)
         (folder / "refs/main").write_text(snapshot.name)
+        if not (source(hub_id) / name).exists():
+            raise RemoteEntryNotFoundError.__new__(RemoteEntryNotFoundError)
         fetched.append((name, revision))
         return shutil.copy(source(hub_id) / name, snapshot)
 
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", hf_hub_download)
-    monkeypatch.setattr(huggingface_hub, "model_info", model_info)
     return fetched
 
 
@@ -55,7 +52,7 @@ def test_only_needed_files_are_fetched_at_the_pinned_revision(hub):
 @pytest.mark.parametrize("name", ["whisper-small", "whisper-medium", "someone/tuned-whisper"])
 def test_a_cached_model_needs_no_network(hub, monkeypatch, name):
     folder = download.fetch(download.identify(name))
-    monkeypatch.setattr(huggingface_hub, "model_info", lambda *_, **__: pytest.fail("asked the hub"))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("asked the hub"))
     assert download.fetch(download.identify(name)) == folder
 
 

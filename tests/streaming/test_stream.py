@@ -1,5 +1,6 @@
 """The policy end to end, on a scripted model."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from simulst import SimulstError
 from simulst.errors import OutOfMemory
+from simulst.streaming.pushed import PushedStream
 from tests.support.scripted import ScriptedModel, bursts, numbered, open_stream
 from tests.support.sounds import run, silence, text_of, timeline
 
@@ -225,11 +227,14 @@ def test_samples_may_come_as_a_microphone_delivers_them():
     audio = bursts(6)
     expected = text_of(run(open_stream(ScriptedModel(words)), audio))
     for form in (audio[:, None], audio.astype(np.float64), audio.tolist(), (audio * 32768).astype(np.int16)):
-        assert text_of(run(open_stream(ScriptedModel(words)), form)) == expected
+        assert (
+            text_of(run(PushedStream(open_stream(ScriptedModel(words)), 16000, nullcontext()), form))
+            == expected
+        )
 
 
 def test_stereo_and_pushing_after_the_end_are_refused():
-    stream = open_stream(ScriptedModel([]))
+    stream = PushedStream(open_stream(ScriptedModel([])), 16000, nullcontext())
     with pytest.raises(SimulstError, match="mono"):
         stream.push(np.zeros((100, 2)))
     assert stream.finish() == []

@@ -17,7 +17,7 @@ def simulst(*arguments, stdin=b"", **options):
     with start(*arguments, **options) as process:
         out, err = process.communicate(stdin, timeout=120)
     assert b"Traceback" not in err, err.decode()
-    return subprocess.CompletedProcess(arguments, process.returncode, out.decode(), err.decode())
+    return subprocess.CompletedProcess(arguments, process.returncode, (out or b"").decode(), err.decode())
 
 
 def assert_refused(done, cause):

@@ -6,9 +6,9 @@ import av
 import numpy as np
 
 
-def write_media(path, tracks, codec="aac", video_s=0, rate=16000, container=None):
+def write_media(path, tracks, codec="aac", video_s=0, rate=16000, container=None, options=None):
     """Each track is (language, [(start in seconds, mono samples), ...])."""
-    with av.open(str(path), "w", format=container) as output:
+    with av.open(path, "w", format=container, options=options) as output:
         streams = [output.add_stream(codec, rate=rate, layout="mono") for _ in tracks]
         for stream, (language, _) in zip(streams, tracks, strict=True):
             stream.metadata["language"] = language

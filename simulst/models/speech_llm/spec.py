@@ -25,6 +25,7 @@ PHI4 = Family(
     identify=lambda name, *_: CARDS[0].variant(name),
     defaults={"cutoff_s": 1.2, "hold_last_word": True, "max_window_s": 40},
     fixed={"beams": "Phi-4-multimodal decodes greedily. Leave beams out."},
+    pairs_need_english=True,  # arXiv 2503.01743
 )
 QWEN3_OMNI = Family(
     name="Qwen3-Omni",

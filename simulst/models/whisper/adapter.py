@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 from tokenizers import Tokenizer
+from tokenizers.models import BPE
+from tokenizers.pre_tokenizers import ByteLevel
 
 from simulst.decoding.attention_rows import Heads
 from simulst.decoding.buckets import stack_clips
@@ -27,7 +29,7 @@ from simulst.models.whisper.compact_cache import AudioKV
 from simulst.models.whisper.model import FRAME, Sizes, WhisperModel
 from simulst.models.whisper.padding import stand_in
 from simulst.models.whisper.runner import WhisperRunner
-from simulst.models.whisper.spec import WHISPER
+from simulst.models.whisper.spec import ENGLISH_VOCABULARY, WHISPER, WHISPER_V3_LANGUAGES
 from simulst.samples import Samples
 from simulst.task import Task
 
@@ -43,18 +45,22 @@ class Whisper:
         self.network, self.vocabulary = network, vocabulary
         self.shape = DecoderShape(sizes.decoder_layers, heads, heads, sizes.d_model // heads, sizes.d_model)
         self.stop_tokens = [vocabulary.control("<|endoftext|>")]
-        self.language_tokens: dict[str, int] = {
-            name.strip("<|>").replace("jw", "jv"): token
-            for name, token in generation.get("lang_to_id", {}).items()
+        is_multilingual = sizes.vocab_size > ENGLISH_VOCABULARY
+        self.language_tokens = {
+            code.replace("jw", "jv"): token
+            for name, token in vocabulary.controls.items()
+            if is_multilingual and (code := name.strip("<|>")).replace("jw", "jv") in WHISPER_V3_LANGUAGES
         }
         # Symbols that Whisper uses for sounds that are not speech, and all control and time tokens.
         self.banned = [
-            *generation.get("suppress_tokens", ()),
+            *(generation.get("suppress_tokens") or ()),
             *range(self.stop_tokens[0] + 1, sizes.vocab_size),
         ]
         self.lower_case = vocabulary.lower_case_words()
-        pairs = generation.get("alignment_heads") or _upper_heads(sizes)
-        self.alignment_heads: Heads = tuple(sorted({(layer, head) for layer, head in pairs}))
+        # A distilled model may still name heads of the layers that it has lost.
+        named = generation.get("alignment_heads") or ()
+        pairs = {(layer, head) for layer, head in named if layer < sizes.decoder_layers and head < heads}
+        self.alignment_heads: Heads = tuple(sorted(pairs or _upper_heads(sizes)))
         self.padding: list[AudioKV] = []
         self._spectrogram = Spectrogram(sizes.num_mel_bins, network.device)
 
@@ -101,8 +107,22 @@ class Whisper:
 def load(folder: Path, weights: Sequence[Path], device: torch.device, dtype: torch.dtype) -> Whisper:
     network = WhisperModel(Sizes.of(json.loads((folder / "config.json").read_bytes())), device, dtype)
     fill(network.slots(), weights, WHISPER.unused_weights)
-    vocabulary = Vocabulary(Tokenizer.from_file(str(folder / "tokenizer.json")))
-    return Whisper(network, vocabulary, json.loads((folder / "generation_config.json").read_bytes()))
+    generation = next(
+        path for path in (folder / "generation_config.json", folder / "config.json") if path.is_file()
+    )
+    return Whisper(network, Vocabulary(_tokenizer(folder)), json.loads(generation.read_bytes()))
+
+
+def _tokenizer(folder: Path) -> Tokenizer:
+    """Many fine-tunes were saved with transformers' slow tokenizer, which has no tokenizer.json."""
+    if (folder / "tokenizer.json").is_file():
+        return Tokenizer.from_file(str(folder / "tokenizer.json"))
+    vocabulary, merges = BPE.read_file(str(folder / "vocab.json"), str(folder / "merges.txt"))
+    controls = json.loads((folder / "added_tokens.json").read_bytes())
+    tokenizer = Tokenizer(BPE(vocabulary | controls, merges))
+    tokenizer.pre_tokenizer = ByteLevel(add_prefix_space=False)
+    tokenizer.add_special_tokens(["<|endoftext|>", *controls])
+    return tokenizer
 
 
 def _upper_heads(sizes: Sizes) -> list[tuple[int, int]]:

@@ -17,12 +17,12 @@ WHISPER_LANGUAGES = codes(
 )
 WHISPER_V3_LANGUAGES = WHISPER_LANGUAGES | {"yue"}
 
-_ENGLISH_VOCABULARY = 51864  # the multilingual one adds a token, and v3 another for Cantonese
+ENGLISH_VOCABULARY = 51864  # the multilingual one adds a token, and v3 another for Cantonese
 _NO_INSTRUCTIONS = "Whisper follows no instructions. Remove the configured prompt, or use --context."
 
 
 def _identify(name: str, _path: Path, config: Mapping[str, Any]) -> Card:
-    extra_tokens = config.get("vocab_size", 0) - _ENGLISH_VOCABULARY
+    extra_tokens = config.get("vocab_size", 0) - ENGLISH_VOCABULARY
     is_turbo = (config.get("encoder_layers"), config.get("decoder_layers")) == (32, 4)
     size = "large-v3-turbo" if is_turbo else {0: "small.en", 2: "large-v3"}.get(extra_tokens, "small")
     return next(card for card in CARDS if card.name == f"whisper-{size}").variant(name)
@@ -33,6 +33,10 @@ WHISPER = Family(
     module="simulst.models.whisper.adapter",
     model_type="whisper",
     files=("tokenizer.json", "generation_config.json"),
+    substitutes={
+        "tokenizer.json": ("vocab.json", "merges.txt", "added_tokens.json"),
+        "generation_config.json": (),
+    },
     unused_weights=re.compile(r"^proj_out\.weight$"),  # tied to the embeddings
     identify=_identify,
     defaults={
@@ -67,7 +71,7 @@ CARDS: tuple[Card, ...] = (
     _whisper("tiny", 38e6, 0.15e9, "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"),
     _whisper("base", 73e6, 0.29e9, "e37978b90ca9030d5170a5c07aadb050351a65bb"),
     _whisper("small", 242e6, 0.97e9, "973afd24965f72e36ca33b3055d56a652f456b4d"),
-    _whisper("medium", 764e6, 3.1e9),
+    _whisper("medium", 764e6, 3.1e9, "abdf7c39ab9d0397620ccaea8974cc764cd0953e"),
     _whisper("large-v2", 1543e6, 6.2e9),
     _whisper("large-v3", 1543e6, 3.1e9, spoken=WHISPER_V3_LANGUAGES),
     _whisper("large-v3-turbo", 809e6, 1.6e9, spoken=WHISPER_V3_LANGUAGES, written=frozenset()),
