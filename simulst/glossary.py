@@ -17,7 +17,7 @@ def read_glossary(path: Path) -> tuple[Term, ...]:
     text = read_text(path, limit_mb=0.25)
     rows = parse_table(path, text, _is_header)
     entries = _listed(path, text) if rows is None else (_named_cells(row) for _, row in rows)
-    pairs = ([" ".join(cell.split()) for cell in cells if cell.strip()] for cells in entries)
+    pairs = ([" ".join(cell.split()) for cell in cells if cell.strip("`\t ")] for cells in entries)
     return tuple(dict.fromkeys(Term(*reversed(pair)) for pair in pairs if pair))
 
 

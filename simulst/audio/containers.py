@@ -58,6 +58,7 @@ class _Reader:
         self.damage = Damage(may_be_stale=self._kind == "flac")
         self._origin_s = self._end_s = (container.start_time or 0) / av.time_base
         self._has_failed = False  # since the last good frame
+        self._is_cut = False  # the last packet
         self._skipped_s = 0.0  # where timestamps only count the frames, and so hide a hole
         self._next_byte, self._bytes = 0, None
         if self._kind == "aac" and file.seekable():
@@ -85,8 +86,8 @@ class _Reader:
                 for converted in converter.resample(frame):
                     samples = np.asarray(converted.to_ndarray(), np.float32)
                     yield Block(samples.reshape(converted.samples, -1), frame.rate)
-        self.damage.ends_abruptly = self._has_failed or ends_abruptly(self._file, self._kind)
-        # Matroska states the length of the longest stream, and the sound may end before the picture.
+        self.damage.ends_abruptly = self._has_failed or self._is_cut or ends_abruptly(self._file, self._kind)
+        # Matroska and FLV state the length of the longest stream, and the sound may end before the picture.
         if stated_s and max(clock_s, self._end_s - _SLACK_S / 2) < stated_s - _SLACK_S * (
             self._end_s > clock_s
         ):
@@ -103,9 +104,10 @@ class _Reader:
                 yield from self._stream.decode(packet)
             except av.FFmpegError:
                 self._has_failed = True
+            self._is_cut = packet.is_corrupt if packet.size else self._is_cut
 
     def _packets(self) -> Iterator[av.Packet]:
-        shares_length, errors = self._kind.startswith("matroska"), 0
+        shares_length, errors = self._kind.startswith(("matroska", "flv")), 0
         while errors < _MAX_READ_ERRORS:
             try:
                 for packet in self._container.demux(*([] if shares_length else [self._stream])):

@@ -14,7 +14,7 @@ from simulst.errors import SimulstError
 _BLOCK_S = 0.25
 LONGEST_STATED_S = 1e6  # more is a placeholder for "unknown"
 _PLACEHOLDER_SIZES = range(0x7F000000, 0x80000040), range(0xFFFFFF00, 0x100000000)  # of writers to a pipe
-_CUT_CHUNK = re.compile(r"^ *(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_CUT_CHUNK = re.compile(r"^ *(?:data|SSND|Data Size|riff) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
 
 
 @dataclass(frozen=True)

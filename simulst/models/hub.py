@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
 
 from simulst.errors import SimulstError, first_line, writing
@@ -22,18 +23,21 @@ def fetch_files(hub_id: str, revision: str | None, names: Sequence[str]) -> Path
     try:
         folder = Path(hf_hub_download(hub_id, names[0], revision=revision)).parent
         for name in names[1:]:
-            with suppress(errors.RemoteEntryNotFoundError):
+            try:
                 hf_hub_download(hub_id, name, revision=folder.name)  # the folder is named after its commit
+            except errors.EntryNotFoundError as error:
+                if not (isinstance(error, errors.RemoteEntryNotFoundError) or _is_bare_404(error)):
+                    raise
     except errors.GatedRepoError:
         raise SimulstError(
             f"{hub_id} is gated. Accept its terms on its page, and log in with 'hf auth login'."
         ) from None
-    except errors.RepositoryNotFoundError:
-        raise SimulstError(
-            f"There is no folder {hub_id}, and no such model on the hub. "
-            "Check the name; for a private model, log in with 'hf auth login'."
-        ) from None
     except Exception as error:  # the hub client, its HTTP library and the disk each raise their own
+        if isinstance(error, errors.RepositoryNotFoundError) or _is_bare_404(error):
+            raise SimulstError(
+                f"There is no folder {hub_id}, and no such model on the hub. "
+                "Check the name; for a private model, log in with 'hf auth login'."
+            ) from None
         cause = getattr(error, "strerror", None) or first_line(error).partition(". ")[0]
         raise SimulstError(
             f"Could not download {hub_id}: {cause}. "
@@ -53,6 +57,11 @@ def discard_damaged(folder: Path | None) -> bool:
             path.resolve().unlink(missing_ok=True)
             path.unlink(missing_ok=True)
     return bool(damaged)
+
+
+def _is_bare_404(error: Exception) -> bool:
+    """A mirror sends none of the hub's error codes, so the client takes its answer for a lost connection."""
+    return getattr(getattr(error.__cause__, "response", None), "status_code", None) == HTTPStatus.NOT_FOUND
 
 
 def _is_intact(path: Path) -> bool:

@@ -21,6 +21,7 @@ KINDS = [
     *((f"a.{suffix}", "libopus", 0) for suffix in ("webm", "ogg", "mp4")),
     *[("a.mp3", "libmp3lame", 0), ("v.avi", "libmp3lame", SECONDS), ("a.flac", "flac", 0)],
     *[("a.wav", "pcm_s16le", 0), ("a.aiff", "pcm_s16be", 0), ("a.au", "pcm_s16be", 0)],
+    *[("a.w64", "pcm_s16le", 0), ("a.caf", "pcm_s16le", 0)],
 ]
 each_kind = pytest.mark.parametrize(("name", "codec", "video_s"), KINDS)
 

@@ -30,7 +30,7 @@ def hub(tiny, tmp_path, monkeypatch):
         def do_GET(self):
             path = state.folder / self.path.rpartition("/")[2]
             data = path.read_bytes() if path.is_file() else b""
-            status, headers = (200, {}) if data else (404, {"X-Error-Code": "EntryNotFound"})
+            status, headers = 200 if data else 404, {}  # as from a mirror, without an error code
             if state.faults and "/resolve/" in self.path:
                 status, headers = state.faults.pop()
             self.send_response(status)

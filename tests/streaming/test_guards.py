@@ -108,6 +108,16 @@ def test_a_model_that_is_made_to_go_on_may_not_repeat_itself():
     assert text_of(run(open_stream(Echoes(WORDS), insist_s=1), AUDIO)) == TEXT
 
 
+def test_an_earlier_sentence_is_not_copied_at_the_end():
+    class Copies(ScriptedModel):
+        def answer(self, request, heard):
+            answer = super().answer(request, heard)
+            return [*answer, *request.prefix[:4]] if request.is_final else answer
+
+    stream = open_stream(Copies(WORDS), insist_s=1, context_s=10, max_window_s=20)
+    assert text_of(run(stream, bursts(12, GAPS))) == "".join(WORDS[:12]).strip()
+
+
 class EndsWhereTheAudioDoes(ScriptedModel):
     """Its full stops are tokens of their own, and every answer ends in one."""
 

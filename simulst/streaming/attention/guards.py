@@ -35,7 +35,7 @@ def common_guards(settings: ResolvedSettings, into_english: bool = False) -> lis
     guards: list[Guard] = [DropUnattendedTail(settings.min_attention)] if settings.min_attention else []
     guards.append(cut_loops)
     if settings.insist_s:
-        guards.append(drop_echo)
+        guards += [drop_echo, drop_copy]
     if settings.cut == "pause":  # these two count on the policy to go on from where they end the answer
         guards += [stop_at_skipped_speech, *([stop_at_untranslated] if into_english else [])]
     return guards
@@ -102,6 +102,18 @@ def drop_echo(alignment: Alignment, request: DecodeRequest, window: AudioWindow)
         return alignment
     follows_a_mark = not alignment.text(0, first)[-1:].isalnum()
     return alignment.ending_at(first) if follows_a_mark else alignment
+
+
+def drop_copy(alignment: Alignment, _request: DecodeRequest, _window: AudioWindow) -> Alignment:
+    """End the hypothesis at a sentence that copies earlier text, and goes back to that text's audio."""
+    for start, end in alignment.sentences[1:]:
+        text = alignment.text(start, end).strip(" .")
+        is_copy = len(text.split()) >= _SHORTEST_LOOP_WORDS and text in alignment.text(0, start)
+        if is_copy and start >= alignment.n_prefix:
+            earlier, own = alignment.spoken_positions(0, start), alignment.spoken_positions(start, end)
+            if len(own) and np.median(own) < np.median(earlier[-_SHORTEST_LOOP_WORDS:]):
+                return alignment.ending_at(start)
+    return alignment
 
 
 def _was_spoken(alignment: Alignment, end: int) -> bool:
