@@ -69,3 +69,9 @@ def test_an_input_by_default_number_or_name(wanted, name):
 def test_an_unclear_name_is_refused(wanted, cause):
     with pytest.raises(SimulstError, match=cause):
         find_input(wanted)
+
+
+def test_one_microphone_that_windows_lists_for_each_sound_system_is_one_match():
+    name, devices = "Microphone (Yeti Stereo Microphone)", sys.modules["sounddevice"].query_devices()
+    devices += [devices[1] | {"name": each, "index": n} for n, each in enumerate([name[:31], name, name], 4)]
+    assert find_input("yeti").device == 4

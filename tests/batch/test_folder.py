@@ -99,3 +99,21 @@ def test_a_journal_of_format_1_opens_and_a_later_one_is_refused(tmp_path):
     (tmp_path / ".simulst/journal.jsonl").write_text('{"format": 3}')
     with pytest.raises(SimulstError, match="newer than this simulst"):
         is_due(tmp_path)
+
+
+def test_folders_that_are_nested_too_deep_are_refused(tmp_path):
+    tmp_path.joinpath(*"d" * 102).mkdir(parents=True)
+    with pytest.raises(SimulstError, match="over 100 deep"):
+        find_media(tmp_path)
+
+
+def test_a_ray_cluster_that_wants_a_token_is_not_called_absent(monkeypatch):
+    ray = pytest.importorskip("ray")
+    from simulst.batch.cluster import work_on_ray
+
+    def refuse(*_, **__):
+        raise ConnectionError("Authentication failed: no token")
+
+    monkeypatch.setattr(ray, "init", refuse)
+    with pytest.raises(SimulstError, match="RAY_AUTH_TOKEN"):
+        next(work_on_ray(None, [], "auto", use_gpus=False))
