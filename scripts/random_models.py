@@ -115,6 +115,8 @@ def random_model(family: str, size: Size, device: torch.device, dtype: torch.dty
         if weight.ndim > 1:
             inputs = weight.shape[-1] if "experts" in name else weight[0].numel()
             weight.normal_(0, 0.02 if "embed_tokens.w" in name else inputs**-0.5)
+            if family == "qwen3-omni" and name.endswith(("o_proj.weight", "out_proj.weight")):
+                weight *= 0.02  # or attention makes all tokens alike, and they go to the same few experts
         else:
             weight.fill_(name.endswith("weight"))
     return model
