@@ -65,6 +65,8 @@ class Transcript:
     def joined(self, text: str, opens: bool) -> str:
         """`text` as it continues the transcript. Where it `opens` an answer, its own spacing is no guide."""
         bare = text.lstrip()
+        if bare == "." and text != bare and self._last_word.endswith("."):
+            return ""  # a model that is made to go on may only write its full stop again
         if not bare or not self._last_word:
             return bare
         if opens:

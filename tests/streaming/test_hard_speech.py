@@ -54,6 +54,10 @@ def test_a_string_of_digits_is_written_as_one(said, written):
     assert (words[0].start, words[-1].end) == (0, len(said.split()))
 
 
+def test_a_full_stop_is_not_written_twice():
+    assert text_of(run(open_stream(ScriptedModel(spaced("Done. . . Next"))), bursts(4))) == "Done. Next"
+
+
 def test_a_hesitation_flushes_the_words_but_keeps_their_sentence():
     model = ScriptedModel(spaced("The satellite sends it back."))
     commits = run(open_stream(model, gate=True, cutoff_s=2), bursts(5, {1: 2.5}))
