@@ -87,11 +87,14 @@ class _Reader:
                     samples = np.asarray(converted.to_ndarray(), np.float32)
                     yield Block(samples.reshape(converted.samples, -1), frame.rate)
         self.damage.ends_abruptly = self._has_failed or self._is_cut or ends_abruptly(self._file, self._kind)
-        # Matroska and FLV state the length of the longest stream, and the sound may end before the picture.
-        if stated_s and max(clock_s, self._end_s - _SLACK_S / 2) < stated_s - _SLACK_S * (
-            self._end_s > clock_s
-        ):
+        if stated_s and self._ends_before(stated_s, clock_s):
             self.damage.stated_s = stated_s - self._origin_s
+
+    def _ends_before(self, stated_s: float, sound_end_s: float) -> bool:
+        """Matroska and FLV state the length of the longest stream, which may be the picture."""
+        if self._end_s <= sound_end_s:
+            return sound_end_s < stated_s
+        return max(sound_end_s, self._end_s - _SLACK_S / 2) < stated_s - _SLACK_S
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         is_compressed = not self._stream.codec_context.name.startswith(("pcm", "adpcm"))

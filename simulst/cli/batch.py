@@ -13,7 +13,7 @@ from typer import Argument, Exit, Option
 from simulst.cli.messages import fail, needing_extra, progress_bar, say
 from simulst.cli.options import StreamOptions, Track, takes_stream_options
 from simulst.errors import SimulstError
-from simulst.files import write_stdout
+from simulst.files import digest, write_stdout, write_whole
 from simulst.models import download
 from simulst.settings import Settings
 
@@ -56,7 +56,6 @@ def batch(
     from simulst.batch.destination import STATE, Order, claim
     from simulst.batch.discovery import find_media
     from simulst.batch.run import Run
-    from simulst.files import write_whole
 
     settings = options.settings(defaults={} if simultaneous else {"rule": "offline"})
     card, suffixes = options.check([settings]), _suffixes(formats or ["srt"])
@@ -93,8 +92,6 @@ def _suffixes(formats: list[str]) -> list[str]:
 
 def _request(options: StreamOptions, settings: Settings, track: int | None) -> str:
     """Only what differs from the defaults counts, so that a new setting in a later release redoes nothing."""
-    from simulst.files import digest
-
     task, usual = options.task, asdict(Settings(cuda_graphs=settings.cuda_graphs))  # it changes no text
     chosen = {key: value for key, value in asdict(settings).items() if value != usual[key]}
     terms = [[term.written, term.spoken] for term in task.glossary]

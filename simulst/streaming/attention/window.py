@@ -79,7 +79,7 @@ class AudioWindow:
         return np.cumsum(self._is_speech[::-1], dtype=np.int64)[::-1][positions]
 
     def speech_between(self, start: int, end: int) -> int:
-        return int(np.count_nonzero(self._is_speech[start:end]))
+        return int(np.count_nonzero(self.speech_probs[start:end] >= SPEECH_PROB))
 
     def clarity(self, start: int, end: int) -> float:
         """The share of the speech there of which the detector was certain."""
