@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
+from typing import Any
 
-import budoux
 import regex
-from icu4py.breakers import LineBreaker, WordBreaker
 
 from simulst.languages import SOURCE
 from simulst.outputs.cues.grammar import grammar_of
@@ -17,10 +16,10 @@ from simulst.streaming.text import is_unspaced
 
 _STRICT_KINSOKU = "ja@lb=strict"  # no line begins with a small kana or a prolonged sound mark
 _PHRASE_MODELS = {
-    "Jpan": budoux.load_default_japanese_parser,
-    "Hans": budoux.load_default_simplified_chinese_parser,
-    "Thai": budoux.load_default_thai_parser,
-    "Hant": budoux.load_default_traditional_chinese_parser,
+    "Jpan": "japanese",
+    "Hans": "simplified_chinese",
+    "Thai": "thai",
+    "Hant": "traditional_chinese",
 }
 # What Unicode's rules would break: a number from its sign or counter, and a mark that stands between spaces.
 _BOUND = regex.compile(
@@ -87,6 +86,8 @@ def join(words: Iterable[Word]) -> str:
 
 def line_break_opportunities(text: str) -> list[int]:
     """Where UAX #14 and ICU's dictionaries allow one, but not at hyphens. A space goes with what follows."""
+    from icu4py.breakers import LineBreaker, WordBreaker  # only subtitles need it
+
     line_edges = accumulate(map(len, LineBreaker(text, _STRICT_KINSOKU)))
     word_edges = set(accumulate(map(len, WordBreaker(text, "und"))))
     edges = (
@@ -106,5 +107,7 @@ def _inside_phrases(text: str, script: str) -> set[int]:
 
 
 @cache
-def _phrase_model(script: str) -> budoux.Parser:
-    return _PHRASE_MODELS[script]()
+def _phrase_model(script: str) -> Any:
+    import budoux  # only subtitles in these scripts need it
+
+    return getattr(budoux, f"load_default_{_PHRASE_MODELS[script]}_parser")()
