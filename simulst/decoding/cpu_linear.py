@@ -34,7 +34,7 @@ class WeightOnlyInt8Linear(PackedLinear):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__(linear)
-        self._int8_weight, self._scales = _quantize(linear.weight)
+        self._int8_weight, self._scales = _quantize(linear.weight, linear.weight.dtype)
 
     def forward(self, inputs: torch.Tensor, then: str = "none") -> torch.Tensor:
         if inputs.shape[0] > _FEW_TOKENS or inputs.shape[1] % _VECTOR:
@@ -55,16 +55,16 @@ class Int8Linear(nn.Module):
         super().__init__()
         # Without AVX-512 VNNI, pairs of products are summed in 16 bits, which 8-bit inputs would overflow.
         self._levels = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
-        int8_weight, scales = _quantize(linear.weight)
+        int8_weight, scales = _quantize(linear.weight, torch.float32)
         with warnings.catch_warnings(action="ignore"):  # see `has_int8`
             weight = torch._make_per_channel_quantized_tensor(
                 int8_weight, scales, torch.zeros_like(scales).long(), 0
             )
         self._weight = torch.ops.quantized.linear_prepack(weight, None)
-        self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach()
+        self._bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach().float()
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        peaks = inputs.abs().amax(dim=-1, keepdim=True).add_(_TINY)
+        peaks = inputs.abs().amax(dim=-1, keepdim=True)  # if it is 0, so is its product with any sum
         sums = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default(
             inputs / peaks, 1 / self._levels, self._levels + 1, self._weight
         )
@@ -96,6 +96,8 @@ def pack_encoder_decoder(network: nn.Module, precision: str) -> None:
         few_tokens = [name for name, _ in network.named_children() if name != "encoder"]
         pack_linears(network, *few_tokens, kind=WeightOnlyInt8Linear)
     pack_linears(network, kind=Int8Linear if precision == "int8" else PackedLinear)
+    if precision == "int8":
+        network.float()  # all that is not a linear layer
 
 
 @cache
@@ -107,7 +109,8 @@ def _works(kind: Callable[[nn.Linear], nn.Module], dtype: torch.dtype) -> bool:
             weight.fill_(1)
         if kind is not Int8Linear and not _can_pack(dtype):
             return False
-        return bool(((kind(linear)(torch.ones(1, 64, dtype=dtype)) - 65).abs() < 2).all())
+        inputs = torch.ones(1, 64, dtype=torch.float32 if kind is Int8Linear else dtype)
+        return bool(((kind(linear)(inputs) - 65).abs() < 2).all())
     except (AttributeError, RuntimeError, TypeError):
         return False
 
@@ -125,9 +128,10 @@ def has_int8() -> bool:
     return has_kernels and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
-def _quantize(weight: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _quantize(weight: torch.Tensor, scale_dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
     """The weight in int8, and the scale of each row."""
-    int8_weight, scales = torch.empty_like(weight, dtype=torch.int8), weight.new_empty(len(weight))
+    int8_weight = torch.empty_like(weight, dtype=torch.int8)
+    scales = torch.empty(len(weight), dtype=scale_dtype)
     # In blocks, so that the steps between stay in the processor's cache.
     for rows, quantized, scale in zip(
         *(x.split(_ROWS_AT_ONCE) for x in (weight, int8_weight, scales)), strict=True

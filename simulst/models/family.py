@@ -42,6 +42,8 @@ class Family:
     """Its runner trades exactness for speed, even in float32."""
     longest_window_s: float = 240
     precisions: tuple[Precision, ...] = ("bfloat16", "float16", "float32")
+    int8_from: Precision = "float32"
+    """The precision in which weights are read before they are quantised."""
 
     def resolve(self, settings: Settings) -> ResolvedSettings:
         """Fill in what `settings` leaves to the model, and refuse what this family does not take."""
@@ -56,6 +58,9 @@ class Family:
             if given.get(name, usual) not in (usual, "offline" if name == "rule" else usual):
                 raise SimulstError(reason)
         return ResolvedSettings(**defaults | given)
+
+    def read_as(self, precision: Precision) -> Precision:
+        return self.int8_from if precision == "int8" else precision
 
     def require(self, precision: Precision) -> None:
         if precision not in self.precisions:

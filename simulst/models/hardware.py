@@ -40,12 +40,11 @@ class Hardware:
 
     def precision_for(self, parameters: float, family: Family) -> Precision | None:
         """The best precision in which a model of this size fits, if any."""
-        return next(
-            (p for p in self._choices(family) if needed_bytes(parameters, p) <= self.free_bytes), None
-        )
+        needs = {p: needed_bytes(parameters, family.read_as(p)) for p in self._choices(family)}
+        return next((p for p, needed in needs.items() if needed <= self.free_bytes), None)
 
     def shortage(self, name: str, parameters: float, family: Family) -> str:
-        needed = needed_bytes(parameters, self._choices(family)[-1])
+        needed = needed_bytes(parameters, family.read_as(self._choices(family)[-1]))
         return f"{name} needs {needed / 1e9:.1f} GB and {self.device} has {self.free_bytes / 1e9:.1f} GB free"
 
     def _choices(self, family: Family) -> Sequence[Precision]:

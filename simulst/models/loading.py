@@ -82,7 +82,7 @@ def _read(card: Card, hardware: Hardware) -> tuple[Adapter, Precision]:
     family = importlib.import_module(card.family.module)
     try:
         with reporting_device_errors():
-            dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
+            dtype = getattr(torch, card.family.read_as(precision))
             return family.load(folder, download.weight_files(card, folder), hardware.device, dtype), precision
     except SimulstError:
         raise

@@ -26,7 +26,6 @@ def parse_precision(name: str) -> Precision:
 
 
 def needed_bytes(parameters: float, precision: Precision) -> float:
-    """int8 weights are made from float32 ones, which must fit first."""
     return parameters * (2 if precision.endswith("16") else 4) * (1 + _WORKING_SHARE) + _WORKING_BYTES
 
 

@@ -80,8 +80,9 @@ class CompactEncoderCache:
     def encode(self, windows: Sequence[Window]) -> None:
         model = self._model
         for row, audio, frames, settled, will_grow in windows:
-            earlier = self._rows[row] if settled else ()
-            layers = encode(model.network, model.mels(audio, frames), model.padding, earlier, settled)
+            if not settled:
+                self._rows[row] = []
+            layers = encode(model.network, model.mels(audio, frames), model.padding, self._rows[row], settled)
             self._rows[row] = layers if will_grow else layers[-self._n_cross :]
 
     def length(self, window: Window) -> int:
@@ -123,14 +124,14 @@ def encode(
     network: WhisperModel,
     mels: Tensor,
     padding: Sequence[AudioKV] = (),
-    earlier: Sequence[AudioKV] = (),
+    earlier: list[AudioKV] | None = None,
     settled: int = 0,
 ) -> list[AudioKV]:
     """The keys and values of each encoder layer, then those of each decoder layer's cross-attention.
 
     mels: [1, bins, 2 * frames]. `padding` stands in for the frames from there to 30 s. The first
-    `settled` frames are not encoded, but taken from `earlier`, the result for a shorter window,
-    whose later frames may be overwritten.
+    `settled` frames are not encoded, but taken from `earlier`, the result for a shorter window.
+    That is updated layer by layer, so that a window is never held twice.
     """
     encoder, frames, margin = network.encoder, mels.shape[2] // 2, min(settled, 1)
     x = encoder.convolve(mels[..., 2 * (settled - margin) :])[0, margin:].contiguous()
@@ -139,8 +140,10 @@ def encode(
 
     def store(keys_values: Tensor) -> AudioKV:
         index, new = len(layers), AudioKV.of(keys_values)
-        if padding:
-            new = (earlier if settled else padding)[index].continued(settled, new, padding[index], missing)
+        if earlier:
+            new = earlier[index] = earlier[index].continued(settled, new, padding[index], missing)
+        elif padding:
+            new = padding[index].continued(0, new, padding[index], missing)
         layers.append(new)
         return new
 

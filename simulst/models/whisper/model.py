@@ -145,10 +145,14 @@ class Decoder(nn.Module):
 class WhisperModel(nn.Module):
     def __init__(self, sizes: Sizes, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__()
-        self.sizes, self.device, self.dtype = sizes, device, dtype
+        self.sizes, self.device = sizes, device
         self.encoder = Encoder(sizes, device=device, dtype=dtype)
         self.decoder = Decoder(sizes, device=device, dtype=dtype)
         self.requires_grad_(False)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.encoder.layer_norm.weight.dtype
 
     def published(self) -> Iterator[tuple[str, torch.Tensor]]:
         """Each weight, or part of a fused one, under its name in a checkpoint."""

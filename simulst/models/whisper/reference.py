@@ -22,7 +22,7 @@ from simulst.streaming.request import DecodeRequest, Hypothesis
 class Reference(WhisperRunner):
     def __init__(self, model: Whisper, precision: Precision) -> None:
         super().__init__(model, precision)
-        ours = model.network
+        ours = model.network.float() if precision == "int8" else model.network
         config = WhisperConfig(**asdict(ours.sizes), pad_token_id=model.stop_tokens[0])
         self.hf: Any = empty_network(
             WhisperForConditionalGeneration, config, torch.device("meta"), ours.dtype

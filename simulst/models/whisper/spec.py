@@ -53,6 +53,7 @@ WHISPER = Family(
     approximates=True,
     longest_window_s=30,
     precisions=("bfloat16", "float16", "float32", "int8"),
+    int8_from="float16",  # in which it was trained
 )
 
 
