@@ -63,41 +63,41 @@ def train(
     from simulst.evaluation.runs import check_recordings
     from simulst.files import alone_in
 
-    folder, leads = RunFolder(output), os.environ.get("RANK", "0") == "0"
-    if not folder.snapshot.exists():
+    folder, is_main = RunFolder(output), os.environ.get("RANK", "0") == "0"
+    if not folder.state.exists():
         check_recordings([*sets[0], *sets[1]])
     folder.prepare()
     with needing_extra("train"):
-        from simulst.training.trainer import Course, Trainer
+        from simulst.training.trainer import Trainer, TrainingJob
     from simulst.models.hardware import reporting_device_errors
     from simulst.training.corpus import Corpus
-    from simulst.training.team import Team
+    from simulst.training.distributed import ProcessGroup
 
     with ExitStack() as stack:
-        if leads:
+        if is_main:
             stack.enter_context(alone_in(output, folder.state_dir / "lock"))
             if left_out:
                 say(f"Leaving out {left_out} of {len(durations_s)} segments, which are over longest_s.")
-        team = Team.join(device)
+        group = ProcessGroup.join(device)
         total_s = sum(segment.duration_s for talks in sets for talk in talks for segment in talk.segments)
-        with team.leader_first(), progress_bar("Features", total_s, leads) as bar:
+        with group.main_first(), progress_bar("Features", total_s, is_main) as bar:
             corpora = [Corpus(talks, recipe.model.mels, folder.features, bar.advance) for talks in sets]
         with reporting_device_errors("Lower batch_s in the config, and train into a new folder."):
-            trainer = Trainer(Course(recipe, spoken.code, task.target.code, *corpora), folder, team)
-            _run(trainer, began_s, max_minutes and 60 * max_minutes, leads)
-    if leads and (best := trainer.position.best):
+            trainer = Trainer(TrainingJob(recipe, spoken.code, task.target.code, *corpora), folder, group)
+            _run(trainer, began_s, max_minutes and 60 * max_minutes, is_main)
+    if is_main and (best := trainer.position.best):
         say(f"{output} holds the best model, of step {best['step']}: dev chrF {best['dev_chrf']:.1f}.")
 
 
-def _run(trainer: "Trainer", began_s: float, budget_s: float | None, leads: bool) -> None:
+def _run(trainer: "Trainer", began_s: float, budget_s: float | None, is_main: bool) -> None:
     position = trainer.position
-    if leads and position.progress < 1:
+    if is_main and position.progress < 1:
         size = sum(weight.numel() for weight in trainer.model.network.parameters())
         start = f"Resuming after step {position.steps}" if position.steps else "Training"
         say(f"{start}: {size / 1e6:.1f} M parameters on {trainer.model.network.device}.")
-    with GracefulStop() as stop, progress_bar("Training", 1, leads) as bar:
+    with GracefulStop() as stop, progress_bar("Training", 1, is_main) as bar:
         for _ in trainer.run(began_s, budget_s, stop.requested):
             bar.show(position.progress, f"Step {position.steps}")
-    if leads and stop.requested():
+    if is_main and stop.requested():
         say("Stopped and saved. The same command goes on from here.")
     stop.raise_if_requested()

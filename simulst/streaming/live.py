@@ -24,7 +24,7 @@ class LiveSource(Protocol):
     peak: float
     ended: bool
 
-    def take(self, wait_s: float) -> tuple[int, Samples]:
+    def take(self, timeout_s: float) -> tuple[int, Samples]:
         """How many samples were dropped for being too old, and those that have arrived after them."""
 
 

@@ -13,12 +13,13 @@ from simulst.training.recipe import Training
 
 LONGEST_PAUSE_S = 0.7
 _NOISY_SHARE = 0.7
-_NOISE_BELOW_PEAK = (8.0, 16.0)  # in natural logarithms of energy: 35 to 70 dB
+# Ranges, in natural logarithms of energy.
+_NOISE_BELOW_PEAK = (8.0, 16.0)  # 35 to 70 dB
 _GAIN = (-6.0, 1.0)
 _WIDEST_BAND_MASK, _LONGEST_TIME_MASK = 0.15, 8
 
 
-class Heard(NamedTuple):
+class Augmented(NamedTuple):
     mels: Mels
     onset: int
     """The frame at which the first segment begins."""
@@ -35,7 +36,7 @@ class Augmenter:
         noise = LogMel(bands).push(white)
         self._noise = noise - noise.mean()
 
-    def __call__(self, segments: Sequence[Mels], rng: np.random.Generator) -> Heard:
+    def __call__(self, segments: Sequence[Mels], rng: np.random.Generator) -> Augmented:
         """The segments as one passage of a stream: a pause before each, and silence at the end."""
         parts = []
         for mels in segments:
@@ -48,7 +49,9 @@ class Augmenter:
             )
             level = mels.max() - rng.uniform(*_NOISE_BELOW_PEAK) + rng.uniform(-3, 1) * tilt
             mels = np.log(np.exp(mels) + np.exp(noise + level))
-        return Heard(self._masked(mels + rng.uniform(*_GAIN) + rng.uniform(-1, 1) * tilt, rng), len(parts[0]))
+        return Augmented(
+            self._masked(mels + rng.uniform(*_GAIN) + rng.uniform(-1, 1) * tilt, rng), len(parts[0])
+        )
 
     def _stretched(self, mels: Mels, rng: np.random.Generator) -> Mels:
         tempo, pitch = 1 + self._training.stretch * rng.uniform(-1, 1, 2)
@@ -60,9 +63,8 @@ class Augmenter:
     def _masked(self, mels: Mels, rng: np.random.Generator) -> Mels:
         mean = np.median(mels[::8])
         for _ in range(self._training.band_masks):
-            mels[:, rng.integers(self._bands) :][
-                :, : rng.integers(1 + int(_WIDEST_BAND_MASK * self._bands))
-            ] = mean
+            first, width = rng.integers(self._bands), rng.integers(1 + int(_WIDEST_BAND_MASK * self._bands))
+            mels[:, first : first + width] = mean
         for _ in range(rng.poisson(self._training.time_masks * len(mels) / to_mel_frames(1))):
             mels[rng.integers(len(mels)) :][: rng.integers(1 + _LONGEST_TIME_MASK)] = mean
         return mels

@@ -9,15 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from simulst.decoding.buckets import multiple_above
 from simulst.models.mocha.features import SILENCE
 from simulst.models.mocha.pieces import BLANK, Pieces
 from simulst.models.mocha.policy import TRAILING_SILENCE_S
-from simulst.training.augment import LONGEST_PAUSE_S, Augmenter, Heard
+from simulst.training.augment import LONGEST_PAUSE_S, Augmented, Augmenter
 from simulst.training.corpus import Corpus, to_mel_frames
 from simulst.training.recipe import Recipe
 
 Example = tuple[int, ...]
-"""Segments that are heard one after another."""
+"""Segments that are augmented one after another."""
 
 _FRAME_MULTIPLE = 8  # each new shape costs a CPU kernel of its own
 
@@ -34,11 +35,11 @@ class Batch(NamedTuple):
 
 
 def collate(
-    corpus: Corpus, examples: Sequence[Example], heard: Sequence[Heard], pieces: Pieces, stack: int
+    corpus: Corpus, examples: Sequence[Example], augmented: Sequence[Augmented], pieces: Pieces, stack: int
 ) -> Batch:
-    mels, onsets = zip(*heard, strict=True)
+    mels, onsets = zip(*augmented, strict=True)
     lengths = torch.tensor([len(each) // stack for each in mels])
-    frames = -(-max(map(len, mels)) // (stack * _FRAME_MULTIPLE)) * stack * _FRAME_MULTIPLE
+    frames = multiple_above(max(map(len, mels)), stack * _FRAME_MULTIPLE)
     padded = np.stack(
         [np.pad(each, ((0, frames - len(each)), (0, 0)), constant_values=SILENCE) for each in mels]
     )
@@ -63,8 +64,8 @@ def batches(corpus: Corpus, pieces: Pieces, recipe: Recipe, first: int, stride: 
     plans = (examples for epoch in count() for examples in _epoch(corpus.lengths, recipe, epoch))
     for number, examples in islice(enumerate(plans), first, None, stride):
         rng = np.random.default_rng([recipe.training.seed, 1, number])
-        heard = [augment([corpus.mels(index) for index in example], rng) for example in examples]
-        yield collate(corpus, examples, heard, pieces, recipe.model.stack)
+        augmented = [augment([corpus.mels(index) for index in example], rng) for example in examples]
+        yield collate(corpus, examples, augmented, pieces, recipe.model.stack)
 
 
 def _epoch(lengths: np.ndarray, recipe: Recipe, epoch: int) -> list[list[Example]]:

@@ -11,7 +11,8 @@ from simulst.audio.recording import read_audio
 from simulst.errors import SimulstError, reading
 from simulst.evaluation.talks import Talk
 from simulst.files import replacing
-from simulst.models.mocha.features import HOP, SILENCE, LogMel, Mels
+from simulst.models.log_mel import HOP
+from simulst.models.mocha.features import SILENCE, LogMel, Mels
 from simulst.samples import to_samples
 
 

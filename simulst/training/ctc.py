@@ -8,19 +8,19 @@ from torch.nn.functional import ctc_loss
 from simulst.models.mocha.pieces import BLANK
 
 
-def loss_per_token(log_probabilities: Tensor, lengths: Tensor, tokens: Tensor) -> Tensor:
+def loss_per_token(log_probs: Tensor, lengths: Tensor, tokens: Tensor) -> Tensor:
     """Rows without tokens, and rows with more tokens than frames, add nothing."""
     counts = (tokens != BLANK).sum(dim=1)
-    losses = ctc_loss(log_probabilities.transpose(0, 1), tokens, lengths, counts, BLANK, "none", True)
+    losses = ctc_loss(log_probs.transpose(0, 1), tokens, lengths, counts, BLANK, "none", True)
     return (losses * (counts > 0)).sum() / counts.sum().clamp(min=1)
 
 
-def first_frames(log_probabilities: Tensor, lengths: Tensor, tokens: Tensor) -> Tensor:
+def first_frames(log_probs: Tensor, lengths: Tensor, tokens: Tensor) -> Tensor:
     """[rows, tokens]: where each token begins on the likeliest path; -1 for padding, or without a path."""
     labels = tokens.new_full((len(tokens), 2 * tokens.shape[1] + 1), BLANK)
     labels[:, 1::2] = tokens  # the states: a blank before, between and after the tokens
-    index = labels[:, None].expand(-1, log_probabilities.shape[1], -1)
-    scores = log_probabilities.detach().gather(2, index).cpu().numpy()
+    index = labels[:, None].expand(-1, log_probs.shape[1], -1)
+    scores = log_probs.detach().gather(2, index).cpu().numpy()
     skips = np.where((labels != labels.roll(2, dims=1)).cpu().numpy(), 0, -np.inf)
     rows, frames, states = scores.shape
     best = np.full((frames + 1, rows, states + 2), -np.inf)  # two states that cannot be come first

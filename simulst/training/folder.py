@@ -9,13 +9,13 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.state_dir = path, path / "training"
         self.curves, self.alignment = path / "curves.png", path / "alignment.png"
-        self.snapshot, self.log = self.state_dir / "state.safetensors", self.state_dir / "log.jsonl"
+        self.state, self.log = self.state_dir / "state.safetensors", self.state_dir / "log.jsonl"
         self.features = self.state_dir / "features"
 
     def prepare(self) -> None:
         with writing(self.path):
             others = [each for each in self.path.glob("[!.]*") if each != self.state_dir]
-            if others and not self.snapshot.exists() and not self.features.is_dir():
+            if others and not self.state.exists() and not self.features.is_dir():
                 raise SimulstError(
                     f"{self.path} holds other files, and no run to resume. Choose a new folder."
                 )

@@ -29,29 +29,30 @@ class Objective(nn.Module):
         # The decoder stays in float32: its small products gain nothing, and its alignment needs the digits.
         with torch.autocast(batch.mels.device.type, self._precision, self._precision != torch.float32):
             frames, halfway, _ = self.network.encoder(batch.mels)
-            heard, written = self.source_head(self.source_norm(halfway)), self.target_head(frames)
-        logits, log_alpha = self.network.follow(frames.float(), batch.lengths, batch.targets)
+            source_logits = self.source_head(self.source_norm(halfway))
+            target_logits = self.target_head(frames)
+        logits, log_alpha = self.network.teacher_forced(frames.float(), batch.lengths, batch.targets)
         real = batch.targets != BLANK
         losses["decoder"] = cross_entropy(
             logits[real], batch.targets[real], label_smoothing=settings.label_smoothing
         )
         if settings.source_ctc and batch.sources.numel():
             losses["source_ctc"] = ctc.loss_per_token(
-                self._patient(heard, batch), batch.lengths, batch.sources
+                self._ctc_log_probs(source_logits, batch), batch.lengths, batch.sources
             )
         if settings.target_ctc:
-            written = self._patient(written, batch)
-            losses["target_ctc"] = ctc.loss_per_token(written, batch.lengths, batch.targets)
+            target_log_probs = self._ctc_log_probs(target_logits, batch)
+            losses["target_ctc"] = ctc.loss_per_token(target_log_probs, batch.lengths, batch.targets)
         if self.network.shape.monotonic:
             losses["quantity"] = 1 - log_alpha.exp().sum(-1)[real].mean().float()  # no row's mass exceeds 1
             if settings.target_ctc and settings.synchrony:
-                losses["synchrony"] = _surprise(
-                    log_alpha, ctc.first_frames(written, batch.lengths, batch.targets)
+                losses["synchrony"] = _stop_nll(
+                    log_alpha, ctc.first_frames(target_log_probs, batch.lengths, batch.targets)
                 )
         weighted = [getattr(settings, name, 1) * loss for name, loss in losses.items()]
         return torch.stack(weighted).sum(), {name: loss.detach() for name, loss in losses.items()}
 
-    def _patient(self, logits: Tensor, batch: Batch) -> Tensor:
+    def _ctc_log_probs(self, logits: Tensor, batch: Batch) -> Tensor:
         """CTC's log-probabilities, with only blanks allowed until a word can have been heard.
 
         Left free, a causal encoder settles on guessing the first token in the silence before it.
@@ -62,7 +63,7 @@ class Objective(nn.Module):
         return logits.float().log_softmax(-1).masked_fill(too_early, NEVER)
 
 
-def _surprise(log_alpha: Tensor, stops: Tensor) -> Tensor:
+def _stop_nll(log_alpha: Tensor, stops: Tensor) -> Tensor:
     """The mean of -log alpha at the given stops."""
     known = stops >= 0
     chosen = log_alpha.gather(2, stops.clamp(min=0)[..., None])[..., 0]

@@ -42,11 +42,11 @@ class Optimizer:
             (progress + 1e-4) / (self._settings.warm_up + 1e-4), 1, (1 - progress) / (1 - _DECAY_FROM)
         )
         # One batch that overflows must not spoil the weights.
-        sound = nn.utils.clip_grad_norm_(self._named.values(), self._settings.clip).isfinite()
+        is_finite = nn.utils.clip_grad_norm_(self._named.values(), self._settings.clip).isfinite()
         for part in self._parts:
             for group in part.param_groups:
                 group["lr"] = self._settings.learning_rate * share * group.get("speed", 1)
-            if sound:
+            if is_finite:
                 part.step()
             part.zero_grad()
 

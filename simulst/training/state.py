@@ -38,7 +38,7 @@ class Position:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class TrainingState:
     position: Position
     pieces: bytes
     weights: dict[str, torch.Tensor]
@@ -52,7 +52,7 @@ class Snapshot:
         write_whole(path, safetensors.torch.save(tensors, metadata))
 
     @classmethod
-    def read(cls, path: Path) -> "Snapshot":
+    def read(cls, path: Path) -> "TrainingState":
         try:
             with safe_open(path, "pt") as file:
                 metadata = file.metadata()

@@ -16,20 +16,20 @@ import torch
 from simulst.errors import SimulstError
 from simulst.evaluation.plots import save
 from simulst.files import write_whole
+from simulst.models.log_mel import HOP
 from simulst.models.mocha.adapter import Mocha
 from simulst.models.mocha.config import Config
-from simulst.models.mocha.features import HOP
 from simulst.models.mocha.pieces import Pieces
 from simulst.samples import to_seconds
 from simulst.training import plots, validation
 from simulst.training.batches import Batch, batches
 from simulst.training.corpus import Corpus
+from simulst.training.distributed import ProcessGroup
 from simulst.training.folder import RunFolder
 from simulst.training.objective import Objective
 from simulst.training.optimizer import Optimizer
 from simulst.training.recipe import Recipe
-from simulst.training.state import Position, Snapshot
-from simulst.training.team import Team
+from simulst.training.state import Position, TrainingState
 
 _SAVE_EVERY_S = 120
 _HISTORY_ENTRIES = 100
@@ -38,8 +38,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Course:
-    """What is to be learnt, and how."""
+class TrainingJob:
+    """The recipe, the languages and the data."""
 
     recipe: Recipe
     source: str
@@ -61,36 +61,34 @@ class Course:
 
 
 class Trainer:
-    def __init__(self, course: Course, folder: RunFolder, team: Team) -> None:
-        self._course, self._folder, self._team = course, folder, team
-        self._settings = course.recipe.training
-        earlier = self._earlier_run(folder.snapshot)
-        texts = [text for segment in course.train.segments for text in (segment.source, segment.target)]
+    def __init__(self, job: TrainingJob, folder: RunFolder, group: ProcessGroup) -> None:
+        self._job, self._folder, self._group = job, folder, group
+        self._settings = job.recipe.training
+        earlier = self._earlier_run(folder.state)
+        texts = [text for segment in job.train.segments for text in (segment.source, segment.target)]
         pieces = Pieces(earlier.pieces) if earlier else Pieces.learn(texts, self._settings.vocabulary)
         torch.manual_seed(self._settings.seed)
-        self._objective = Objective(course.recipe, len(pieces), team.precision).to(team.device)
+        self._objective = Objective(job.recipe, len(pieces), group.precision).to(group.device)
         self._optimizer = Optimizer(self._objective)
-        self.position = earlier.position if earlier else Position(course.identity())
+        self.position = earlier.position if earlier else Position(job.identity())
         if earlier:
             self._objective.load_state_dict(earlier.weights)
             self._optimizer.restore(earlier.optimizer)
-        self.model = Mocha(
-            Config(course.source, course.target, course.recipe.model), self._objective.network, pieces
-        )
+        self.model = Mocha(Config(job.source, job.target, job.recipe.model), self._objective.network, pieces)
         self._losses: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._validation_s = 0.0
 
     def run(self, began_s: float, budget_s: float | None, stopped: Callable[[], bool]) -> Iterator[Position]:
         """Yields after each step. The budget covers the time since `began_s`, and earlier runs."""
-        position, team = self.position, self._team
+        position, group = self.position, self._group
         origin_s, saved_s = began_s - position.elapsed_s, monotonic()
-        objective = team.shared(self._objective)
+        objective = group.data_parallel(self._objective)
         feed = batches(
-            self._course.train,
+            self._job.train,
             self.model.pieces,
-            self._course.recipe,
-            position.batches + team.rank,
-            team.size,
+            self._job.recipe,
+            position.batches + group.rank,
+            group.size,
         )
         stopping = False
         while position.progress < 1 and not stopping:
@@ -98,22 +96,22 @@ class Trainer:
             self._step(objective, next(feed))
             position.elapsed_s = monotonic() - origin_s
             progress = self._progress(monotonic() - step_began_s, budget_s)
-            position.progress, signalled = team.broadcast(progress, stopped())
+            position.progress, signalled = group.broadcast(progress, stopped())
             stopping = bool(signalled)
             validates = _crossed(before, position.progress, self._settings.validations)
             if validates or _crossed(before, position.progress, _HISTORY_ENTRIES):
                 self._note_losses()
-            if team.leads and validates:
+            if group.is_main and validates:
                 self._validate()
-            if team.leads and (validates or stopping or monotonic() - saved_s > _SAVE_EVERY_S):
+            if group.is_main and (validates or stopping or monotonic() - saved_s > _SAVE_EVERY_S):
                 self._save()
                 saved_s = monotonic()
             yield position
 
-    def _earlier_run(self, path: Path) -> Snapshot | None:
+    def _earlier_run(self, path: Path) -> TrainingState | None:
         if not path.exists():
             return None
-        earlier, identity = Snapshot.read(path), self._course.identity()
+        earlier, identity = TrainingState.read(path), self._job.identity()
         if changed := [key for key, value in earlier.position.identity.items() if identity.get(key) != value]:
             raise SimulstError(
                 f"{self._folder.path} holds a run with another {changed[0]}. "
@@ -122,17 +120,17 @@ class Trainer:
         return earlier
 
     def _step(self, objective: torch.nn.Module, batch: Batch) -> None:
-        position, team = self.position, self._team
+        position, group = self.position, self._group
         torch.manual_seed(
-            np.random.default_rng([self._settings.seed, 2, position.batches + team.rank]).integers(2**63)
+            np.random.default_rng([self._settings.seed, 2, position.batches + group.rank]).integers(2**63)
         )
-        loss, parts = objective(batch.to(team.device))
+        loss, parts = objective(batch.to(group.device))
         loss.backward()
         self._optimizer.step(position.progress)
         for name, value in parts.items():
             self._losses[name].append(value)
         position.steps += 1
-        position.batches += team.size
+        position.batches += group.size
 
     def _progress(self, step_s: float, budget_s: float | None) -> float:
         """A step covers its share of what is left, be that steps or seconds."""
@@ -151,7 +149,7 @@ class Trainer:
         self._losses.clear()
 
     def _validate(self) -> None:
-        began_s, entry, dev = monotonic(), self.position.history[-1], self._course.dev
+        began_s, entry, dev = monotonic(), self.position.history[-1], self._job.dev
         self._objective.eval()
         entry |= validation.dev_scores(self.model, dev, self._settings.dev_segments)
         if self.position.best is entry:
@@ -172,7 +170,7 @@ class Trainer:
 
     def _save(self) -> None:
         weights, optimizer = self._objective.state_dict(), self._optimizer.tensors()
-        Snapshot(self.position, self.model.pieces.model, weights, optimizer).write(self._folder.snapshot)
+        TrainingState(self.position, self.model.pieces.model, weights, optimizer).write(self._folder.state)
 
 
 def _crossed(before: float, after: float, parts: int) -> bool:

@@ -33,7 +33,7 @@ def example_alignment(model: Mocha, dev: Corpus) -> tuple[list[str], np.ndarray,
     frames = _frames(model, dev.mels(0))
     tokens, stops = zip(*_emissions(model, frames) or [Emission(END, 0)], strict=True)
     lengths, targets = (torch.tensor([each], device=frames.device) for each in (frames.shape[1], tokens))
-    _, log_alpha = model.network.follow(frames, lengths, targets)
+    _, log_alpha = model.network.teacher_forced(frames, lengths, targets)
     names = [to_text([piece]).strip() or "(end)" for piece in model.pieces.token_bytes(tokens)]
     return names, log_alpha[0].exp().cpu().numpy(), list(stops)
 

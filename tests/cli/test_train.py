@@ -9,7 +9,7 @@ import pytest
 from safetensors.torch import load_file
 
 import simulst as api
-from simulst.training.state import Snapshot
+from simulst.training.state import TrainingState
 from tests.support import beeps
 from tests.support.command import assert_refused, free_port, simulst, start, wait_for
 
@@ -81,13 +81,13 @@ def test_two_processes_train_together(corpus, tmp_path):
     subprocess.run(
         command, check=True, capture_output=True, timeout=100, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     )
-    position = Snapshot.read(tmp_path / "training/state.safetensors").position
+    position = TrainingState.read(tmp_path / "training/state.safetensors").position
     assert (position.steps, position.batches, position.progress) == (12, 24, 1)
 
 
 def test_minutes_take_the_place_of_steps(corpus, tmp_path):
     assert simulst(*training(corpus, tmp_path, 10**6), "--max-minutes", 0.12).returncode == 0
-    position = Snapshot.read(tmp_path / "training/state.safetensors").position
+    position = TrainingState.read(tmp_path / "training/state.safetensors").position
     assert position.progress == 1
     assert position.steps < 10**6
 

@@ -94,7 +94,7 @@ def test_soft_and_hard_paths_agree_at_saturation(variant):
         network, frames = network_of(seed, **VARIANTS[variant]), torch.randn(1, 100, 16)
         emissions, hard_logits = decode_in_pieces(network, frames)
         tokens, stops = (list(each) for each in zip(*emissions[: unguarded(emissions)], strict=True))
-        soft_logits, log_alpha = network.follow(frames, torch.tensor([100]), torch.tensor([tokens]))
+        soft_logits, log_alpha = network.teacher_forced(frames, torch.tensor([100]), torch.tensor([tokens]))
         torch.testing.assert_close(soft_logits[0], hard_logits[: len(tokens)], atol=1e-3, rtol=0)
         assert variant == "soft" or log_alpha[0].argmax(dim=1).tolist() == stops
         compared += tokens[:-1]

@@ -59,22 +59,22 @@ class Attention(nn.Module):
         limited = self.shape.monotonic and UNLIMITED not in self.shape.chunks
         return max(self.shape.chunks) - 1 if limited else _LONGEST_LOOK_BACK
 
-    def remember(self, frames: Tensor) -> Memory:
+    def memory_of(self, frames: Tensor) -> Memory:
         return Memory(frames, self.stop.key(frames), self.chunk.key(frames))
 
     def stop_energies(self, state: Tensor, memory: Memory) -> Tensor:
         return self.stop(state, memory.stop_keys)[..., 0]
 
     def context(
-        self, state: Tensor, memory: Memory, log_alpha: Tensor, hidden: Tensor | None = None
+        self, state: Tensor, memory: Memory, log_alpha: Tensor, is_masked: Tensor | None = None
     ) -> Tensor:
         """[rows, width], for stops distributed as `log_alpha`; in decoding, that is one frame.
 
-        hidden: [rows, frames], true for padding and for frames of earlier sentences.
+        is_masked: [rows, frames], true for padding and for frames of earlier sentences.
         """
         energies = self.chunk(state, memory.chunk_keys)
-        if hidden is not None:
-            energies = energies.masked_fill(hidden[..., None], NEVER)
+        if is_masked is not None:
+            energies = energies.masked_fill(is_masked[..., None], NEVER)
         weights = [self._weights(head, log_alpha, u, memory) for head, u in enumerate(energies.unbind(-1))]
         read = torch.stack(weights, dim=1) @ memory.values  # [rows, heads, width]
         return read.unflatten(2, (len(weights), -1)).diagonal(dim1=1, dim2=2).mT.flatten(1)

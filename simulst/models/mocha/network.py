@@ -48,15 +48,15 @@ class Network(nn.Module):
     def logits(self, hidden: Tensor, context: Tensor) -> Tensor:
         return self.head(self.readout(torch.cat([hidden, context], dim=-1)))
 
-    def follow(self, frames: Tensor, lengths: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def teacher_forced(self, frames: Tensor, lengths: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The logits [rows, tokens, vocabulary] and log alpha [rows, tokens, frames] for `targets`.
 
         A row may hold several sentences. As in a stream, the decoder starts afresh after each, and the
         head goes on from where it stopped.
         """
-        memory = self.attention.remember(frames)
+        memory = self.attention.memory_of(frames)
         positions = torch.arange(frames.shape[1], device=frames.device)
-        hidden = padding = positions >= lengths[:, None]
+        is_masked = padding = positions >= lengths[:, None]
         previous = pad(targets, (1, -1), value=END)
         opens = (previous == END)[..., None]
         log_alpha = first_alignment(len(frames), len(positions), frames.device)
@@ -66,14 +66,14 @@ class Network(nn.Module):
         ):
             if state is not None and any_fresh[0]:
                 context, state = context * ~fresh, DecoderState(state.hidden * ~fresh, state.cell * ~fresh)
-                hidden = hidden | (fresh & (positions < log_alpha.argmax(dim=1, keepdim=True)))
+                is_masked = is_masked | (fresh & (positions < log_alpha.argmax(dim=1, keepdim=True)))
             state = self.advance(embedded, context, state)
             if self.shape.monotonic:
                 energies = self.attention.stop_energies(state.hidden, memory)
                 if self.training:  # only energies far from 0 survive the noise, so the stops become hard
                     energies = energies + torch.randn_like(energies)
                 log_alpha = next_alignment(log_alpha, energies.masked_fill(padding, NEVER))
-            context = self.attention.context(state.hidden, memory, log_alpha, hidden)
+            context = self.attention.context(state.hidden, memory, log_alpha, is_masked)
             steps.append((state.hidden, context, log_alpha))
         hiddens, contexts, log_alphas = (torch.stack(parts, dim=1) for parts in zip(*steps, strict=True))
         return self.logits(hiddens, contexts), log_alphas

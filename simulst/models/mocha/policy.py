@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from simulst.models.mocha.features import HOP, LogMel
+from simulst.models.log_mel import HOP
+from simulst.models.mocha.features import LogMel
 from simulst.models.mocha.network import Network
 from simulst.models.mocha.pieces import END, Pieces
 from simulst.models.mocha.search import Search

@@ -27,7 +27,7 @@ class Search:
 
     def __init__(self, network: Network) -> None:
         self._network, self._attention, self._shape = network, network.attention, network.shape
-        self._memory = self._attention.remember(torch.zeros(1, 0, self._shape.width, device=network.device))
+        self._memory = self._attention.memory_of(torch.zeros(1, 0, self._shape.width, device=network.device))
         self._first = self._end = 0  # the frames in memory
         self._head = self._tokens_here = 0
         self._restart()
@@ -43,7 +43,7 @@ class Search:
         self._feed(END, self._memory.values.new_zeros(1, self._shape.width), None)
 
     def extend(self, frames: Tensor) -> None:
-        self._memory = self._memory.followed_by(self._attention.remember(frames))
+        self._memory = self._memory.followed_by(self._attention.memory_of(frames))
         self._end += frames.shape[1]
 
     def emissions(self, final: bool) -> Iterator[Emission]:

@@ -10,7 +10,7 @@ from torch.nn.functional import relu
 
 from simulst.decoding.buckets import stack_clips
 from simulst.models.encoder_decoder.network import Encoder
-from simulst.models.log_mel import HOP, is_padding
+from simulst.models.log_mel import HOP, WINDOW, is_padding
 from simulst.models.seamless.conformer import (
     STRIDE,
     ConformerLayer,
@@ -19,7 +19,7 @@ from simulst.models.seamless.conformer import (
     Sizes,
     context,
 )
-from simulst.models.seamless.features import BINS, MIN_SAMPLES, PAIR, WINDOW, FilterBank, n_pairs
+from simulst.models.seamless.features import BINS, MIN_SAMPLES, PAIR, FilterBank, n_pairs
 from simulst.models.weights import EmptyLinear, Slot
 from simulst.samples import Samples
 

@@ -6,13 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simulst.models.log_mel import HOP, is_padding
-from simulst.samples import SAMPLE_RATE
+from simulst.models.log_mel import HOP, KALDI_FULL_SCALE, WINDOW, is_padding, kaldi_bank, kaldi_power
 
-BINS, WINDOW = 80, 400
+BINS = 80
 PAIR = 2 * HOP
 MIN_SAMPLES = WINDOW + HOP
-_FFT_SIZE, _PRE_EMPHASIS, _FULL_SCALE, _LOWEST_HZ = 512, 0.97, 32768, 20
+_LOWEST_HZ = 20
 _FLOOR = torch.finfo(torch.float32).eps
 
 Count = TypeVar("Count", int, Tensor)
@@ -28,19 +27,14 @@ def _n_mel_frames(samples: Count) -> Count:
 
 class FilterBank:
     def __init__(self, device: torch.device) -> None:
-        mels = np.log1p(np.fft.rfftfreq(_FFT_SIZE, 1 / SAMPLE_RATE) / 700)
-        centres, spacing = np.linspace(np.log1p(_LOWEST_HZ / 700), mels[-1], BINS + 2, retstep=True)
-        triangles = np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / spacing)
-        povey = _FULL_SCALE * np.hanning(WINDOW) ** 0.85
+        triangles, povey = kaldi_bank(BINS, _LOWEST_HZ), KALDI_FULL_SCALE * np.hanning(WINDOW) ** 0.85
         self._bank, self._window = (torch.from_numpy(x).float().to(device) for x in (triangles, povey))
 
     def __call__(self, audio: Tensor, lengths: Tensor) -> Tensor:
         """[clips, samples] of an even number of mel frames -> [clips, pairs, 2 * bins]"""
         frames = audio.unfold(1, WINDOW, HOP)
-        frames = frames - frames.mean(dim=2, keepdim=True)
-        emphasised = frames - _PRE_EMPHASIS * torch.cat([frames[..., :1], frames[..., :-1]], dim=2)
-        spectrum = torch.fft.rfft(emphasised * self._window, _FFT_SIZE)
-        mels = ((spectrum.real.square() + spectrum.imag.square()) @ self._bank).clamp(min=_FLOOR).log()
+        power = kaldi_power(frames - frames.mean(dim=2, keepdim=True), self._window)
+        mels = (power @ self._bank).clamp(min=_FLOOR).log()
 
         counts = _n_mel_frames(lengths)
         unused, counts = is_padding(counts, mels.shape[1])[..., None], counts[:, None, None]

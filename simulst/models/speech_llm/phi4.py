@@ -14,9 +14,9 @@ from transformers import Phi4MultimodalConfig, Phi4MultimodalFeatureExtractor, P
 
 from simulst.decoding.tokenizer import Vocabulary
 from simulst.models.hf import empty_network, own_weights, quietly
-from simulst.models.log_mel import HOP
+from simulst.models.log_mel import HOP, WINDOW
 from simulst.models.speech_llm.adapter import Prompt, SpeechLLM
-from simulst.models.speech_llm.phi4_encoder import WINDOW, Phi4Encoder
+from simulst.models.speech_llm.phi4_encoder import Phi4Encoder
 from simulst.models.speech_llm.spec import PHI4
 from simulst.models.weights import Slot, fill
 from simulst.samples import SAMPLE_RATE, Samples
@@ -31,7 +31,7 @@ _SAME_AUDIO_KEYS = (
     *("dropout_rate", "ext_pw_out_channel", "input_size", "kernel_size", "num_blocks", "time_reduction"),
 )
 # The class insists on building a vision tower. This one is dropped at once.
-_TOKEN_VISION_CONFIG = {
+_DUMMY_VISION_CONFIG = {
     "hidden_size": 8,
     "intermediate_size": 8,
     "num_hidden_layers": 1,
@@ -100,7 +100,7 @@ def build(
     values: dict[str, Any] = text | {
         "sliding_window": None,
         "audio_config": audio,
-        "vision_config": dict(_TOKEN_VISION_CONFIG),
+        "vision_config": dict(_DUMMY_VISION_CONFIG),
     }
     network = empty_network(Phi4MultimodalForCausalLM, Phi4MultimodalConfig(**values), device, dtype)
     del network.model.embed_tokens_extend.image_embed

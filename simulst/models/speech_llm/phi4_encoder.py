@@ -10,17 +10,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, pad
 
-from simulst.models.log_mel import HOP, is_padding
+from simulst.models.log_mel import HOP, KALDI_FULL_SCALE, WINDOW, is_padding, kaldi_power
 
-WINDOW = 400
-_FFT_SIZE, _PRE_EMPHASIS, _FULL_SCALE = 512, 0.97, 32768
 _BLOCK = 500  # tokens; longer audio is encoded in blocks that do not see each other
 
 
 class Phi4Encoder:
     def __init__(self, tower: Any, mel_filters: Tensor) -> None:
         self._tower, self._mel_filters = tower, mel_filters
-        self._window = (_FULL_SCALE * torch.hamming_window(WINDOW, periodic=False)).to(mel_filters.device)
+        self._window = (KALDI_FULL_SCALE * torch.hamming_window(WINDOW, periodic=False)).to(
+            mel_filters.device
+        )
 
     def __call__(self, audio: Tensor, lengths: Tensor) -> Tensor:
         tower, encoder = self._tower, self._tower.encoder
@@ -43,10 +43,8 @@ class Phi4Encoder:
 
     def _log_mels(self, audio: Tensor) -> Tensor:
         """[clips, frames, bins]"""
-        frames = audio.unfold(1, WINDOW, HOP)
-        emphasised = frames - _PRE_EMPHASIS * torch.cat([frames[..., :1], frames[..., :-1]], dim=2)
-        spectrum = torch.fft.rfft(emphasised * self._window, _FFT_SIZE)
-        return ((spectrum.real.square() + spectrum.imag.square()) @ self._mel_filters).clamp(min=1).log()
+        power = kaldi_power(audio.unfold(1, WINDOW, HOP), self._window)
+        return (power @ self._mel_filters).clamp(min=1).log()
 
 
 def _subsample(embed: Any, mels: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
