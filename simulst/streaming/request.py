@@ -66,5 +66,6 @@ class Hypothesis:
     probs: tuple[float, ...] = ()
     """The probability that the model gave each of `tokens`."""
     language_changed: bool = False
+    language_in_doubt: bool = False
     spoken: str | None = None
     """The likeliest language of the speech, if the model detects it."""

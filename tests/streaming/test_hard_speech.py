@@ -154,3 +154,27 @@ def test_speech_after_a_sound_that_silences_the_model_is_not_lost():
 
     said = "This comes after the cough, and must not be lost."
     assert text_of(run(open_stream(Stumped(spaced(f"_ {said}")), gate=True), bursts(11, {0: 0.8}))) == said
+
+
+class UnsureOfTheLanguage(ScriptedModel):
+    """Until it has heard 2 s, it takes the first word for English."""
+
+    def decode_one(self, request):
+        is_unsure = len(request.source) < 2 * 16000
+        self.words[0] = " Acid" if is_unsure else " You"
+        return replace(super().decode_one(request), language_in_doubt=is_unsure)
+
+
+@pytest.mark.parametrize("chunk_s", [1, 0.6])
+def test_a_sentence_waits_until_its_language_is_known(chunk_s):
+    stream = open_stream(UnsureOfTheLanguage(spaced("_ have been expelled from here.")), chunk_s=chunk_s)
+    assert text_of(run(stream, bursts(6))) == "You have been expelled from here."
+
+
+def test_a_language_that_stays_in_doubt_delays_only_the_first_words():
+    class NeverSure(ScriptedModel):
+        def decode_one(self, request):
+            return replace(super().decode_one(request), language_in_doubt=True)
+
+    stream = open_stream(NeverSure(spaced("a b c d e f g h i j k l m n o p")))
+    assert [commit.audio_time for commit in stream.push(bursts(16))] == [4, 5, 6]

@@ -17,6 +17,8 @@ class LanguageTracker:
 
     weights: Mapping[str, float] = field(default_factory=dict)
     is_stale: bool = True
+    is_in_doubt: bool = False
+    """The last probe left open whether the speech is English."""
 
     @property
     def likeliest(self) -> str | None:
@@ -44,4 +46,5 @@ class LanguageTracker:
         if probs is None:
             return replace(self, is_stale=True)
         weights = {code: prob + _MEMORY * self.weights.get(code, 0) for code, prob in probs.items()}
-        return LanguageTracker(weights, is_stale=False)
+        is_in_doubt = 1 - _SURELY_ENGLISH < probs.get("en", 0) < _SURELY_ENGLISH
+        return LanguageTracker(weights, is_stale=False, is_in_doubt=is_in_doubt)

@@ -187,4 +187,9 @@ class _Step(NamedTuple):
         else:
             workspace.windows.discard(self.window.row)
         found = hypothesis(self.generation, attention, FRAME * np.arange(attention.shape[1]))
-        return replace(found, language_changed=before not in (None, now), spoken=self.language.likeliest)
+        return replace(
+            found,
+            language_changed=before not in (None, now),
+            language_in_doubt=self.language.is_in_doubt,
+            spoken=self.language.likeliest,
+        )

@@ -154,6 +154,8 @@ class AttentionPolicy:
         frame_edges = np.append(hypothesis.frame_starts, length)
         cutoff_sample = int(frame_edges[max(0, len(hypothesis.frame_starts) - self._cutoff_frames)])
         verdict = rules.at_the_end(alignment) if final else self._allowed(alignment, length, cutoff_sample)
+        if hypothesis.language_in_doubt and not (final or self.is_paused):
+            verdict = rules.until_language_is_known(alignment, verdict, length)
         committed = verdict.end
         timed = replace(alignment, positions=window.in_stream(alignment.positions))
         self.transcript.add(timed, committed, 0, window.in_stream(length))

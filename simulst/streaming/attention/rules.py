@@ -19,6 +19,7 @@ from simulst.streaming.text import begins_character
 _MIN_PROB = 0.1  # below this, a token is mostly a choice among equals, which waiting does not settle
 _SURE_ENDING_PROB, _ENDING_WAIT = 0.6, to_samples(0.4)
 _GUESS_PROB, _GUESS_WAIT = 0.2, to_samples(1.0)
+_LANGUAGE_WAIT = to_samples(3.0)
 _PAUSE = to_samples(0.25)
 _NUMBER_PAUSE = to_samples(1.0)  # longer than those between groups of digits
 _LONGEST_NUMBER = to_samples(10.0)  # so that a list of numbers is not withheld to its end
@@ -124,6 +125,15 @@ def before_guess(alignment: Alignment, end: int, speech_after: Positions) -> int
     is_guess = alignment.is_spoken[new] & (np.array(alignment.probs) < _GUESS_PROB)
     first = _before_first(alignment, is_guess & (speech_after[new] < _GUESS_WAIT))
     return end if end <= first else whole_words(alignment, first)
+
+
+def until_language_is_known(alignment: Alignment, verdict: Verdict, length: int) -> Verdict:
+    """Withhold a sentence that has only begun. If it opens as misheard English, it stays untranslated."""
+    for start, end in alignment.sentences:
+        onset = alignment.spoken_positions(start, end).min(initial=length)
+        if alignment.n_prefix <= start < verdict.end and length - onset < _LANGUAGE_WAIT:
+            return verdict.then(start, "its language is not known yet")
+    return verdict
 
 
 def before_unfinished_number(alignment: Alignment, end: int, length: int, pause: int) -> int:
