@@ -104,9 +104,10 @@ def pack_encoder_decoder(network: nn.Module, precision: str) -> None:
 def _works(kind: Callable[[nn.Linear], nn.Module], dtype: torch.dtype) -> bool:
     """These operators are private, so any release of torch may drop or change them."""
     try:
-        linear = nn.Linear(64, 64, device="meta", dtype=dtype).to_empty(device="cpu").requires_grad_(False)
-        for weight in linear.parameters():
-            weight.fill_(1)
+        linear = nn.Linear(64, 64, device="meta")  # `to_empty` would import sympy, which takes 0.4 s
+        linear.weight, linear.bias = (
+            nn.Parameter(torch.ones(x, dtype=dtype), False) for x in ((64, 64), (64,))
+        )
         if kind is not Int8Linear and not _can_pack(dtype):
             return False
         inputs = torch.ones(1, 64, dtype=torch.float32 if kind is Int8Linear else dtype)
