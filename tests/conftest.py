@@ -9,9 +9,11 @@ import pytest
 from hypothesis import settings
 
 import simulst
+from simulst.cli.process import tune
 from simulst.models import download
 from tests.support.sounds import ROOT
 
+tune()  # as the command does: models run faster
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # two workers share the cores
 os.environ["HF_ASSETS_CACHE"] = str(ROOT / ".pytest_cache/assets")  # not among the user's own
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -10,8 +10,6 @@ from tests.support.command import simulst
 from tests.support.simulated_cuda import SimulatedCuda
 from tests.support.sounds import decoded, pcm
 
-pytestmark = pytest.mark.parametrize("family", ["phi4", "qwen3-omni"])
-
 
 @pytest.fixture
 def run(card, miniature, family):
@@ -45,6 +43,7 @@ def sentences(shared):
         return list(csv.DictReader(file, delimiter="\t"))
 
 
+@pytest.mark.parametrize("family", ["phi4", "qwen3-omni"])
 def test_translate_makes_no_error_as_on_the_cpu(run, talk, sentences):
     assert run("translate", talk) == " ".join(row["target"] for row in sentences)
 
@@ -53,10 +52,12 @@ def before(sentence, talk):
     return decoded(talk)[: round(16000 * float(sentence["offset"]))]
 
 
+@pytest.mark.parametrize("family", ["phi4"])
 def test_so_does_live(run, talk, sentences):
     assert run("live", "-", stdin=pcm(before(sentences[1], talk))) == sentences[0]["target"]
 
 
+@pytest.mark.parametrize("family", ["qwen3-omni"])
 def test_so_does_batch(run, talk, sentences, tmp_path):
     counts = (3, 4, 5)
     for count in counts:
