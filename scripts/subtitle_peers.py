@@ -1,4 +1,4 @@
-"""Write the subtitles that faster-whisper and stable-ts make with whisper-small, greedy as `batch` is.
+"""Write the subtitles that faster-whisper and stable-ts make with whisper-small and one beam.
 
 Run it with the Python of an environment that has the tools, and not simulst:
 

@@ -42,7 +42,7 @@ def evaluate(
         bool, Option("--offline", help="Translate each segment whole, as a reference.")
     ] = False,
     live: Annotated[
-        bool, Option("--live", help="Step as 'live' does: as often as this machine allows.")
+        bool, Option("--live", help="Step as 'live' does: less often than --chunk if the model is late.")
     ] = False,
     logs: Annotated[
         Path | None, Option(metavar="DIR", help="Run no model: score DIR/<recording>.jsonl, or this one log.")
@@ -79,7 +79,6 @@ def evaluate(
     else:
         runs.check_recordings(talks)
         model = options.load([settings])
-        settings = options.live_settings(model) if live else settings
         stepping: runs.Stepping = "live" if live else "segments" if offline else "file"
         result = run_and_score(model, task, settings, talks, stepping, "Streaming", output)
     if output:

@@ -149,7 +149,6 @@ def _load(options: StreamOptions, settings: Settings) -> Callable[["LiveSource",
     from simulst.streaming.live import Listener
 
     model = options.load([settings])
-    settings = options.live_settings(model)
     stream = model.open(options.tasks, settings)
     model.warm_up(options.tasks, settings)
     return partial(Listener, stream)

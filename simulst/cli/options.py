@@ -157,9 +157,6 @@ class StreamOptions:
         config = config or self.config
         return read_toml(Settings, config, values, defaults) if config else Settings(**{**defaults, **values})
 
-    def live_settings(self, model: "Model") -> Settings:
-        return self.settings(defaults=model.card.family.live_defaults)
-
     def portable(self, languages: Collection[str]) -> "StreamOptions":
         """Those for `languages`, fit for a process in another directory and without the glossary file."""
 

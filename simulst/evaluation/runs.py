@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from simulst.api import Model
 
 Stepping = Literal["file", "live", "segments"]
-"""A step for each chunk, as often as this machine allows, or once for each segment of the reference."""
+"""A step for each chunk, the same as far as this machine keeps up, or one for each reference segment."""
 
 _LIVE_BLOCK = to_samples(0.02)
 

@@ -29,8 +29,6 @@ class Family:
     """Where they differ from those of `ResolvedSettings`."""
     streaming_defaults: Mapping[str, Any] = field(default_factory=dict)
     """Those that do not hold under the offline rule."""
-    live_defaults: Mapping[str, Any] = field(default_factory=dict)
-    """For audio that comes at the speed of speech, where time to spare can buy a shorter delay."""
     fixed: Mapping[str, str] = field(default_factory=dict)
     """The settings that must keep their default, each with the reason and the remedy."""
     substitutes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

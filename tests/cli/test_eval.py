@@ -90,11 +90,3 @@ def test_a_cascades_alignment_shows_the_translators_step_too(whisper_name, t5, t
     assert "signals" in speech
     assert "withheld: it attends past the cutoff" in text
     assert "source words" in (tmp_path / "a.svg").read_text("utf-8")
-
-
-def test_live_scores_whispers_shorter_steps_and_says_so(tiny, tmp_path):
-    options = ["--model", tiny("whisper").folder, "--set", "max_new_tokens=8", "--json", "-o", tmp_path]
-    done = simulst("eval", MANIFEST, *PAIR, "--live", *options)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["stepping"] == "live"
-    assert Settings.from_toml(tmp_path / "settings.toml").chunk_s == 0.6

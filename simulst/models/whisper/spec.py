@@ -48,7 +48,6 @@ WHISPER = Family(
         "min_attention": 0.25,
     },
     streaming_defaults={"context_s": 24},  # offline, a window is translated whole
-    live_defaults={"chunk_s": 0.6},
     fixed={"prompt": _NO_INSTRUCTIONS, "system_prompt": _NO_INSTRUCTIONS},
     uses_translators=True,
     approximates=True,
