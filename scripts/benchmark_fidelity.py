@@ -41,7 +41,7 @@ def main() -> None:
             results.append(
                 report.of_runs(talks, [translate(model, task, Settings(), t) for t in talks], task)
             )
-        keys = ("chrf", "bleu", "long_yaal", "real_time_factor")
+        keys = ("chrf", "bleu", "real_time_factor", *([] if arguments.offline else ["long_yaal"]))
         means = {key: round(sum(result[key] for result in results) / len(results), 3) for key in keys}
         print(json.dumps({"path": path, **means}), flush=True)
 

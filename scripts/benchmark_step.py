@@ -9,11 +9,13 @@ Prints one JSON object for each family and number of streams.
 import argparse
 import gc
 import json
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from itertools import cycle, islice
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 from unittest.mock import patch
@@ -248,6 +250,7 @@ def main() -> None:
     with ExitStack() as stack:
         simulated = None
         if arguments.simulate:
+            sys.path.append(str(Path(__file__).parents[1]))  # the tests are not installed
             from tests.support.simulated_cuda import CARDS as SIMULATED_CARDS
             from tests.support.simulated_cuda import SimulatedCuda
 

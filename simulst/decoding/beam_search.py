@@ -37,7 +37,7 @@ class BeamSearch:
 
     def __init__(self, generation: Generation) -> None:
         self._generation = generation
-        self._beams = [_Beam()]
+        self._beams = [_Beam()] if generation.max_new_tokens > 0 else []
         self._best: _Beam | None = None
         self._next_slot = generation.n_cached
         self._spare_slots = generation.max_new_tokens  # for guesses

@@ -71,3 +71,9 @@ def test_no_draft_changes_the_result_or_overruns_the_cache(seed):
     assert drafted_path == path
     assert len(sizes) <= len(plain_sizes)
     assert sum(sizes) <= 1 + n_slots(beams, limit)
+
+
+@pytest.mark.parametrize("room", [0, -3])
+def test_a_prompt_that_fills_the_decoder_gets_no_continuation(room):
+    generation, _, sizes = search([9, 9], max_new_tokens=room)
+    assert (generation.tokens, sizes) == ([], [])
