@@ -18,7 +18,7 @@ from simulst.training.corpus import Corpus, to_mel_frames
 from simulst.training.recipe import Recipe
 
 Example = tuple[int, ...]
-"""Segments that are augmented one after another."""
+"""Segments that are heard one after another."""
 
 _FRAME_MULTIPLE = 8  # each new shape costs a CPU kernel of its own
 
