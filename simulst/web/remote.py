@@ -12,7 +12,7 @@ import numpy as np
 from simulst.audio.url import Url
 from simulst.errors import SimulstError
 from simulst.samples import Samples, to_samples, to_seconds
-from simulst.streaming.commit import Commit
+from simulst.streaming.commit import Commit, Word
 from simulst.streaming.live import LiveSource, Reading, StallWatch
 from simulst.streaming.splicing import Splicer
 from simulst.task import Task
@@ -48,7 +48,7 @@ class RemoteListener:
         self._recent = _RecentAudio(to_samples(max_lag_s + _LONGEST_WINDOW_S))
         self._splicer = Splicer()
         self._start = self._sent = 0  # where in the event the session's audio begins, and ends so far
-        self._written_s: dict[str, float] = {}  # by language, how far earlier sessions' text goes
+        self._written: dict[str, Word] = {}  # by language, the last word of earlier sessions
         self._read = 0  # how far the last session that was lost had read
         self._retry_s = 0.0
         self._is_lost = self._is_finishing = self._is_last_chance = False
@@ -118,8 +118,8 @@ class RemoteListener:
     def _rewind(self) -> None:
         """A session that broke off had withheld some words, so their audio is sent again."""
         self._is_lost, self._read = True, self._start + to_samples(self._session.read_s)
-        self._written_s = {language: word.end for language, word in self._splicer.last_words.items()}
-        least_s = min(self._written_s.get(language, 0.0) for language in self._server.languages)
+        self._written = dict(self._splicer.last_words)
+        least_s = min(self._written[tag].end if tag in self._written else 0 for tag in self._server.languages)
         self._start = self._read if self._session.is_closed else max(self._start, to_samples(least_s))
 
     def _resume(self) -> None:
@@ -134,8 +134,16 @@ class RemoteListener:
 
     def _unwritten(self, commit: Commit) -> Commit | None:
         """Audio that is sent again for one language may have its text in another already."""
-        written_s = self._written_s.get(commit.language, 0.0) - to_seconds(self._start + 1)
-        words = tuple(word for word in commit.words if (word.start + word.end) / 2 >= written_s)
+        if not (last := self._written.get(commit.language)):
+            return commit
+        written_s = last.end - to_seconds(self._start + 1)
+
+        def is_new(word: Word) -> bool:
+            """Word times vary between sessions, so any overlap counts if it is the same word."""
+            is_same = word.text.strip().casefold() == last.text.strip().casefold()
+            return (word.start if is_same else (word.start + word.end) / 2) >= written_s
+
+        words = tuple(filter(is_new, commit.words))
         return replace(commit, words=words) if words else None
 
 
