@@ -11,6 +11,7 @@ from torch import nn
 # oneDNN and torch each keep a kernel for every shape they meet, and window and text take ever new
 # shapes: at the default of 1024 kernels that is a gigabyte. Both read these before their first kernel.
 _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128", "LRU_CACHE_CAPACITY": "64"}
+_LEVELS = 127  # to each side of zero
 _TINY = 1e-12
 _FEW_TOKENS = 4  # the 8-bit kernel reads the weights again for every four
 _VECTOR = 16  # that kernel reads whole vectors, even past the end of a row
@@ -53,9 +54,10 @@ class Int8Linear(nn.Module):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        # Without AVX-512 VNNI, pairs of products are summed in 16 bits, which 8-bit inputs would overflow.
-        self._levels = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
-        int8_weight, scales = _quantize(linear.weight, torch.float32)
+        # Without AVX-512 VNNI, pairs of products are summed in 16 bits, so one factor must lose a bit.
+        # The weights miss it less than the inputs, which have outliers.
+        levels = _LEVELS if torch.cpu.get_capabilities().get("avx512_vnni") else 64
+        int8_weight, scales = _quantize(linear.weight, torch.float32, levels)
         with warnings.catch_warnings(action="ignore"):  # see `has_int8`
             weight = torch._make_per_channel_quantized_tensor(
                 int8_weight, scales, torch.zeros_like(scales).long(), 0
@@ -66,7 +68,7 @@ class Int8Linear(nn.Module):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         peaks = inputs.abs().amax(dim=-1, keepdim=True)  # if it is 0, so is its product with any sum
         sums = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32.default(
-            inputs / peaks, 1 / self._levels, self._levels + 1, self._weight
+            inputs / peaks, 1 / _LEVELS, _LEVELS + 1, self._weight
         )
         return torch.addcmul(self._bias, sums, peaks, out=sums)
 
@@ -129,7 +131,7 @@ def has_int8() -> bool:
     return has_kernels and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
-def _quantize(weight: torch.Tensor, scale_dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+def _quantize(weight: torch.Tensor, scale_dtype: torch.dtype, levels: int = _LEVELS) -> tuple[torch.Tensor, torch.Tensor]:
     """The weight in int8, and the scale of each row."""
     int8_weight = torch.empty_like(weight, dtype=torch.int8)
     scales = torch.empty(len(weight), dtype=scale_dtype)
@@ -138,8 +140,8 @@ def _quantize(weight: torch.Tensor, scale_dtype: torch.dtype) -> tuple[torch.Ten
         *(x.split(_ROWS_AT_ONCE) for x in (weight, int8_weight, scales)), strict=True
     ):
         exact = rows.detach().float()
-        scale.copy_(exact.abs().amax(dim=1).clamp_(min=_TINY) / 127)
-        quantized.copy_((exact / scale.float()[:, None]).round_().clamp_(-127, 127))
+        scale.copy_(exact.abs().amax(dim=1).clamp_(min=_TINY) / levels)
+        quantized.copy_((exact / scale.float()[:, None]).round_().clamp_(-levels, levels))
     return int8_weight, scales
 
 

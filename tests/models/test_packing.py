@@ -20,6 +20,8 @@ def check_int8_against_float32():
     errors = (fast(inputs) - linear(inputs)).norm(dim=1) / linear(inputs).norm(dim=1)
     assert errors.max() < 0.025
     assert torch.equal(fast(inputs[2:3]), fast(inputs)[2:3])
+    outlying = torch.randn(50, 256).index_fill(1, torch.tensor([0]), 30)
+    assert (fast(outlying) - linear(outlying)).std() < 0.05  # inputs of 7 bits would give 0.08
 
 
 def test_int8_is_close_for_tokens_of_any_size_and_each_is_on_its_own():
