@@ -131,7 +131,9 @@ def has_int8() -> bool:
     return has_kernels and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
-def _quantize(weight: torch.Tensor, scale_dtype: torch.dtype, levels: int = _LEVELS) -> tuple[torch.Tensor, torch.Tensor]:
+def _quantize(
+    weight: torch.Tensor, scale_dtype: torch.dtype, levels: int = _LEVELS
+) -> tuple[torch.Tensor, torch.Tensor]:
     """The weight in int8, and the scale of each row."""
     int8_weight = torch.empty_like(weight, dtype=torch.int8)
     scales = torch.empty(len(weight), dtype=scale_dtype)
