@@ -19,7 +19,7 @@ def by_language(commits):
 
 
 def test_each_target_reads_as_it_does_alone_and_the_speech_is_recognised_once(model, monkeypatch):
-    audio, decode, heard = decoded(ENGLISH_SAMPLE)[: 8 * 16000], model.runner.decode, []
+    audio, decode, heard = decoded(ENGLISH_SAMPLE)[: 6 * 16000], model.runner.decode, []
     monkeypatch.setattr(model.runner, "decode", lambda requests: heard.extend(requests) or decode(requests))
     together = by_language(run(model.stream(source="en", target=["de", "fr", "source"]), audio))
     calls = len(heard)

@@ -43,7 +43,7 @@ def written(folder):
 
 
 def test_a_folder_as_users_have_it(batch, tmp_path):
-    root, out, sentence = tmp_path / "in", tmp_path / "out", speech(0, 3.2)
+    root, out, sentence = tmp_path / "in", tmp_path / "out", speech(15.1, 18.3)
     for folder in (root / "a", root / "b", out):
         folder.mkdir()
     write_media(root / "a/x.mp4", [("ita", [(2, sentence)])], video_s=6)
@@ -68,7 +68,7 @@ def test_a_folder_as_users_have_it(batch, tmp_path):
     assert "b/x.MP4: Used audio track 1 of 2" in done.stderr
     assert written(out) == sorted([*OURS, "mine.en.srt"])
     assert (out / "mine.en.srt").read_text() == "my own"
-    assert all("number" in (out / name).read_text() for name in [*OURS, "mine.en.txt"])
+    assert all("first" in (out / name).read_text() for name in [*OURS, "mine.en.txt"])
     late, prompt = (pysubs2.load(out / name)[0].start for name in OURS[:2])
     assert late - prompt == pytest.approx(2000, abs=300)
 

@@ -111,10 +111,10 @@ def test_devices_lists_monitors_and_one_can_be_mixed_with_a_microphone(mic, whis
 
 def test_pcm_from_a_pipe(whisper_name):
     done = simulst(
-        "live", "-", "--from", "it", "--to", "en", "--model", whisper_name, stdin=pcm(speech(0, 3.2))
+        "live", "-", "--from", "it", "--to", "en", "--model", whisper_name, stdin=pcm(speech(15.1, 17.6))
     )
     assert done.returncode == 0
-    assert "number" in done.stdout
+    assert "first" in done.stdout
 
 
 def test_without_portaudio_the_package_is_named_and_files_still_work(whisper_name, tmp_path):
@@ -131,7 +131,7 @@ def test_without_portaudio_the_package_is_named_and_files_still_work(whisper_nam
         "en",
         "--model",
         whisper_name,
-        stdin=pcm(speech(0, 3.2)),
+        stdin=pcm(speech(15.1, 17.6)),
         env=env,
     )
-    assert "number" in done.stdout
+    assert "first" in done.stdout

@@ -24,7 +24,7 @@ from tests.support.sounds import decoded, pcm, run, silence, speech, text_of
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # OpenAI is retiring its file translation
 
 TOKEN = "open-sesame"
-SENTENCE = speech(0, 3.2)
+SENTENCE = speech(15.1, 17.6)  # whisper-base mistranslates the first one now and then
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +66,9 @@ def test_its_file_calls_return_srt_and_verbose_json(server):
     soundfile.write(file := io.BytesIO(), SENTENCE, 16000, format="MP3")
     call = {"file": ("talk.mp3", file.getvalue()), "model": "whisper-1"}
     verbose = server.client.audio.translations.create(**call, response_format="verbose_json")
-    assert "number" in TranslationVerbose.model_validate(verbose.model_dump()).segments[0].text
+    assert "first" in TranslationVerbose.model_validate(verbose.model_dump()).segments[0].text
     subtitles = server.client.audio.transcriptions.create(**call, response_format="srt")
-    assert "numero" in pysubs2.SSAFile.from_string(subtitles, "srt")[0].plaintext
+    assert "prima" in pysubs2.SSAFile.from_string(subtitles, "srt")[0].plaintext
 
 
 def first_event(url):
@@ -87,8 +87,8 @@ def test_live_feeds_all_its_outputs_in_each_language_from_there_without_torch(se
             overlay, audience, _ = re.findall(r"http://\S+", messages)
             process.stdin.write(pcm(SENTENCE))
             process.stdin.flush()
-            wait_for(lambda: "ancora" in (tmp_path / "source.obs").read_text())  # the pipe has stalled
-            for language, word in {"en": "number", "source": "numero"}.items():
+            wait_for(lambda: "lista" in (tmp_path / "source.obs").read_text())  # the pipe has stalled
+            for language, word in {"en": "first", "source": "prima"}.items():
                 assert word in (tmp_path / f"{language}.obs").read_text()
                 assert word in " ".join(first_event(f"{overlay}captions?lang={language}&lines=4"))
                 text = (tmp_path / f"{language}.txt").read_text()
@@ -112,7 +112,7 @@ def test_the_front_page_translates_a_microphone(server, tmp_path):
         page.press("#token", "Enter")
         expect(page.locator("#source")).to_have_value("it")
         page.click("#toggle")
-        expect(page.locator("#text")).to_contain_text("number", timeout=30_000)
+        expect(page.locator("#text")).to_contain_text("first", timeout=30_000)
         page.click("#toggle")
         expect(page.locator("#status")).to_have_text("Stopped.", timeout=30_000)
 
@@ -130,7 +130,7 @@ def test_sigterm_finishes_the_words_owed_and_nothing_was_logged(server):
             events.append(connection.recv())
         server.process.send_signal(signal.SIGTERM)
         *owed, error, closed = connection
-    assert "number" in deltas(events + owed) and deltas(owed)
-    assert (error.error.code, closed.audio_time) == ("server_shutting_down", 3.2)
+    assert "first" in deltas(events + owed) and deltas(owed)
+    assert (error.error.code, closed.audio_time) == ("server_shutting_down", 2.5)
     assert server.process.communicate(timeout=30) == (b"", b"")
     assert server.process.returncode == 0

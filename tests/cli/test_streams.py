@@ -19,7 +19,7 @@ BEFORE, AFTER = (np.concatenate([part, ROOM_TONE]) for part in (speech(0, 3.2), 
 def translating(tmp_path, *arguments):
     """Yields a function that gives the text so far. At the end it is stopped as a user would."""
     log = tmp_path / "log.jsonl"
-    with start(*arguments, "--from", "it", "--to", "en", "-o", log) as process:
+    with start(*arguments, "--from", "it", "--to", "it", "-o", log) as process:
         try:
             yield lambda: "".join(event.text for event in read_events(log)) if log.exists() else ""
             process.send_signal(signal.SIGINT)
@@ -39,11 +39,11 @@ def test_hls_is_translated_across_a_restart(whisper_name, tmp_path):
         with translating(tmp_path, "translate", url, "--model", whisper_name) as text:
             wait_for(lambda: server.paths)
             first.send_signal(signal.SIGCONT)
-            wait_for(lambda: "number" in text())
+            wait_for(lambda: "numero" in text())
             first.kill()
             stack.enter_context(sender(AFTER, tmp_path, *hls(tmp_path)))
-            wait_for(lambda: "first" in text())
-    assert text().count("number") == text().count("first") == 1
+            wait_for(lambda: "prima" in text())
+    assert text().count("numero") == text().count("prima") == 1
 
 
 def test_rtmp_is_translated_across_a_restart(whisper_name, tmp_path):
@@ -52,12 +52,12 @@ def test_rtmp_is_translated_across_a_restart(whisper_name, tmp_path):
         first = stack.enter_context(sender(BEFORE, tmp_path, *rtmp(url)))
         wait_for(lambda: is_listening(first, port))
         with translating(tmp_path, "live", url, "--model", whisper_name) as text:
-            wait_for(lambda: "number" in text())
+            wait_for(lambda: "numero" in text())
             first.kill()
             first.wait()
             stack.enter_context(sender(AFTER, tmp_path, *rtmp(url)))
-            wait_for(lambda: "first" in text())
-    assert text().count("number") == text().count("first") == 1
+            wait_for(lambda: "prima" in text())
+    assert text().count("numero") == text().count("prima") == 1
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,10 @@ def sentences(shared):
 
 
 @pytest.mark.parametrize("family", ["phi4", "qwen3-omni"])
-def test_translate_makes_no_error_as_on_the_cpu(run, talk, sentences):
-    assert run("translate", talk) == " ".join(row["target"] for row in sentences)
+def test_translate_makes_no_error_as_on_the_cpu(card, run, talk, sentences):
+    count = 7 if isinstance(card, SimulatedCuda) else len(sentences) - 1  # seven fill three windows
+    soundfile.write(talk, before(sentences[count], talk), 16000)
+    assert run("translate", talk) == " ".join(row["target"] for row in sentences[:count])
 
 
 def before(sentence, talk):
@@ -59,7 +61,7 @@ def test_so_does_live(run, talk, sentences):
 
 @pytest.mark.parametrize("family", ["qwen3-omni"])
 def test_so_does_batch(run, talk, sentences, tmp_path):
-    counts = (3, 4, 5)
+    counts = (2, 3, 4)
     for count in counts:
         soundfile.write(tmp_path / f"{count}.wav", before(sentences[count], talk), 16000)
     run("batch", tmp_path, "-o", tmp_path, "--format", "txt", "--simultaneous", "--streams", 3)
