@@ -15,6 +15,7 @@ from tests.support.sounds import ROOT
 
 tune()  # as the command does: models run faster
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # two workers share the cores
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command would compile the package again
 os.environ["HF_ASSETS_CACHE"] = str(ROOT / ".pytest_cache/assets")  # not among the user's own
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

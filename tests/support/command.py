@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+from tests.support import forked
+
 
 def start(*arguments, env=None, module="simulst", **options):
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
@@ -14,10 +16,14 @@ def start(*arguments, env=None, module="simulst", **options):
 
 
 def simulst(*arguments, stdin=b"", **options):
-    with start(*arguments, **options) as process:
-        out, err = process.communicate(stdin, timeout=120)
+    if forked.IS_AVAILABLE and "-" not in arguments and set(options) <= {"cwd"}:
+        status, out, err = forked.run([*map(str, arguments)], 120, **options)
+    else:
+        with start(*arguments, **options) as process:
+            out, err = process.communicate(stdin, timeout=120)
+        status = process.returncode
     assert b"Traceback" not in err, err.decode()
-    return subprocess.CompletedProcess(arguments, process.returncode, (out or b"").decode(), err.decode())
+    return subprocess.CompletedProcess(arguments, status, (out or b"").decode(), err.decode())
 
 
 def assert_refused(done, cause):
