@@ -1,7 +1,7 @@
 """The encoder cache for a CPU: each window has tensors of its own size, and is encoded alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -128,6 +128,7 @@ def encode(
     earlier: list[AudioKV] | None = None,
     settled: int = 0,
     pool_at: int | None = None,
+    keep: Callable[[AudioKV], AudioKV] = lambda layer: layer,
 ) -> list[AudioKV]:
     """The keys and values of each encoder layer, then those of each decoder layer's cross-attention.
 
@@ -135,6 +136,7 @@ def encode(
     `settled` frames are not encoded, but taken from `earlier`, the result for a shorter window.
     That is updated layer by layer, so that a window is never held twice.
     From layer `pool_at` on, and in the cross-attention, there is one key for each pair of frames.
+    `keep` can shrink each layer's result before the next is computed.
     """
     encoder, frames, margin = network.encoder, mels.shape[2] // 2, min(settled, 1)
     x = encoder.convolve(mels[..., 2 * (settled - margin) :])[0, margin:].contiguous()
@@ -149,7 +151,7 @@ def encode(
             new = earlier[index] = earlier[index].continued(settled // stride, new, padding[index], share)
         elif padding:
             new = padding[index].continued(0, new, padding[index], share)
-        layers.append(new)
+        layers.append(keep(new))
         return new
 
     x = x + encoder.embed_positions.weight[settled:frames]

@@ -9,6 +9,7 @@ a centre that replaces n keys has log n added to its score.
 import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ def stand_in(network: WhisperModel, mels_of: Callable[[Samples, int], Tensor]) -
     path = _cache_path(network, mels) if mels.is_cpu else None
     if path and (padding := _read(path)):
         return padding
-    padding = [fold_padding(audio, first=2 * len(clip) // FRAME) for audio in encode(network, mels)]
+    padding = encode(network, mels, keep=partial(fold_padding, first=2 * len(clip) // FRAME))
     if path:
         _write(path, padding)
     return padding
