@@ -1,6 +1,7 @@
 """The seconds that one recording takes through each interface, and the words that come out.
 
 Start-up is included, except for the server, which is running when the file is sent.
+`live` reads a pipe at the pace of speech, so it takes at least as long as the recording.
 """
 
 import argparse
