@@ -84,17 +84,15 @@ def test_whisper_runs_without_importing_transformers(tiny):
 
 
 @torch.inference_mode()
-@pytest.mark.parametrize("pool_at", [None, 0])
 @pytest.mark.parametrize("earlier_frames", [200, 120], ids=["in place", "outgrown"])
-def test_settled_frames_are_exact_when_they_have_not_changed(tiny, earlier_frames, pool_at):
+def test_settled_frames_are_exact_when_they_have_not_changed(tiny, earlier_frames):
     model = optimized(tiny("whisper").folder).runner.model
     mels = model.mels(speech(0, 4), 232)
-    whole = encode(model.network, mels, model.padding, pool_at=pool_at)
-    earlier = encode(model.network, mels[..., : 2 * earlier_frames], model.padding, pool_at=pool_at)
-    kept = 96 if pool_at is None else 48
+    whole = encode(model.network, mels, model.padding)
+    earlier = encode(model.network, mels[..., : 2 * earlier_frames], model.padding)
     for stale, fresh in zip(earlier, whole, strict=True):
-        stale.keys[:, :kept], stale.values[:, :kept] = fresh.keys[:, :kept], fresh.values[:, :kept]
-    grown = encode(model.network, mels, model.padding, earlier, 96, pool_at)
+        stale.keys[:, :96], stale.values[:, :96] = fresh.keys[:, :96], fresh.values[:, :96]
+    grown = encode(model.network, mels, model.padding, earlier, 96)
     torch.testing.assert_close(grown, whole, atol=1e-4, rtol=1e-4)
 
 
@@ -168,19 +166,6 @@ def test_real_speech_reads_as_with_full_padding(whisper, whisper_name):
         jiwer.cer(*(transcribe(m, speech(), settings=settings) for m in (reference(whisper_name), whisper)))
         < 0.06
     )
-
-
-def test_pooled_frames_leave_words_and_attention_where_they_were(whisper_name):
-    pooled = optimized.__wrapped__(whisper_name)  # one of its own
-    pooled.runner.model.pool_at = 4
-    actual, expected = (
-        step(open_session(model, Task.of("it", "it")), speech(0, 3.21), max_new_tokens=6)
-        for model in (pooled, optimized(whisper_name))
-    )
-    assert actual.tokens == expected.tokens
-    assert actual.probs != expected.probs
-    np.testing.assert_array_equal(actual.frame_starts, expected.frame_starts)
-    np.testing.assert_allclose(actual.attention.cumsum(axis=1), expected.attention.cumsum(axis=1), atol=0.15)
 
 
 def test_real_speech_is_translated_as_it_comes_with_or_without_its_language(whisper):

@@ -31,7 +31,6 @@ MAX_HINT_TOKENS = 223
 """Whisper was trained with at most this much earlier text."""
 
 _PEAK = 0.5  # every window is scaled to this, so that its padding looks like the stand-in
-_DEEP_ENCODER = 24  # layers; a shallower one loses more by pooling its frames, and is fast enough without
 
 
 class Whisper:
@@ -57,17 +56,12 @@ class Whisper:
         pairs = {(layer, head) for layer, head in named if layer < sizes.decoder_layers and head < heads}
         self.alignment_heads: Heads = tuple(sorted(pairs or _upper_heads(sizes)))
         self.padding: list[AudioKV] = []
-        self.pool_at: int | None = None
-        """The encoder layer from which pairs of frames are averaged, if any."""
         self._spectrogram = Spectrogram(sizes.num_mel_bins, network.device)
 
     @torch.inference_mode()
     def optimize_for_inference(self, precision: Precision) -> WhisperRunner:
         pack_encoder_decoder(self.network, precision)
         self.padding = stand_in(self.network, self.mels)
-        layers = self.network.sizes.encoder_layers
-        if self.network.device.type == "cpu" and precision != "float32" and layers >= _DEEP_ENCODER:
-            self.pool_at = layers // 3
         return WhisperRunner(self, precision)
 
     def mels(self, audio: Samples, frames: int) -> torch.Tensor:

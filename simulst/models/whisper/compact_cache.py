@@ -82,8 +82,7 @@ class CompactEncoderCache:
         for row, audio, frames, settled, will_grow in windows:
             if not settled:
                 self._rows[row] = []
-            mels = model.mels(audio, frames)
-            layers = encode(model.network, mels, model.padding, self._rows[row], settled, model.pool_at)
+            layers = encode(model.network, model.mels(audio, frames), model.padding, self._rows[row], settled)
             self._rows[row] = layers if will_grow else layers[-self._n_cross :]
 
     def length(self, window: Window) -> int:
@@ -127,7 +126,6 @@ def encode(
     padding: Sequence[AudioKV] = (),
     earlier: list[AudioKV] | None = None,
     settled: int = 0,
-    pool_at: int | None = None,
     keep: Callable[[AudioKV], AudioKV] = lambda layer: layer,
 ) -> list[AudioKV]:
     """The keys and values of each encoder layer, then those of each decoder layer's cross-attention.
@@ -135,7 +133,6 @@ def encode(
     mels: [1, bins, 2 * frames]. `padding` stands in for the frames from there to 30 s. The first
     `settled` frames are not encoded, but taken from `earlier`, the result for a shorter window.
     That is updated layer by layer, so that a window is never held twice.
-    From layer `pool_at` on, and in the cross-attention, there is one key for each pair of frames.
     `keep` can shrink each layer's result before the next is computed.
     """
     encoder, frames, margin = network.encoder, mels.shape[2] // 2, min(settled, 1)
@@ -145,17 +142,15 @@ def encode(
 
     def store(keys_values: Tensor) -> AudioKV:
         index, new = len(layers), AudioKV.of(keys_values)
-        stride = (frames - settled) // len(keys_values)
-        share = missing / stride  # a pooled key counts once, where its frames counted twice
         if earlier:
-            new = earlier[index] = earlier[index].continued(settled // stride, new, padding[index], share)
+            new = earlier[index] = earlier[index].continued(settled, new, padding[index], missing)
         elif padding:
-            new = padding[index].continued(0, new, padding[index], share)
+            new = padding[index].continued(0, new, padding[index], missing)
         layers.append(keep(new))
         return new
 
     x = x + encoder.embed_positions.weight[settled:frames]
-    encoded = encoder(x, lambda _, queries, keys_values: store(keys_values).attend(queries), pool_at)
+    encoded = encoder(x, lambda _, queries, keys_values: store(keys_values).attend(queries))
     for keys_values in network.decoder.audio_keys_values(encoded):
         store(keys_values)
     return layers

@@ -102,11 +102,9 @@ class Encoder(nn.Module):
         """[clips, bins, 2 * frames] -> [clips, frames, width]. Each frame sees one to each side."""
         return gelu(self.conv2(gelu(self.conv1(mels)))).mT
 
-    def forward(self, x: Tensor, attend: EncoderAttention, pool_at: int | None = None) -> Tensor:
-        """[frames, width], with their positions added. From layer `pool_at` on, two frames are one."""
+    def forward(self, x: Tensor, attend: EncoderAttention) -> Tensor:
+        """[frames, width], with their positions added."""
         for index, layer in enumerate(self.layers):
-            if index == pool_at:
-                x = x.unflatten(0, (-1, 2)).mean(dim=1)
             attention = layer.self_attn
             x = x + attention.out_proj(attend(index, *attention.project(layer.self_attn_layer_norm(x))))
             x = x + layer.feed_forward(x)

@@ -113,9 +113,8 @@ class WhisperRunner(SpeechRunner[WhisperSession]):
         length = max(map(workspace.windows.length, windows))
         workspace.decoder.generate(generations, audio=workspace.windows, audio_length=length)
         steps = list(map(_Step, sessions, requests, windows, languages, generations))
-        stride = 1 if self.model.pool_at is None else 2
-        attention = workspace.attention_rows([step.rows_request(workspace.windows, stride) for step in steps])
-        return [step.conclude(workspace, each, stride) for step, each in zip(steps, attention, strict=True)]
+        attention = workspace.attention_rows([step.rows_request(workspace.windows) for step in steps])
+        return [step.conclude(workspace, weights) for step, weights in zip(steps, attention, strict=True)]
 
     def _window(self, session: WhisperSession, request: DecodeRequest, row: int) -> Window:
         earlier = len(session.cached.window.audio) // FRAME if session.cached else 0
@@ -172,18 +171,13 @@ class _Step(NamedTuple):
     language: LanguageTracker
     generation: Generation
 
-    @property
-    def frames(self) -> int:
-        return math.ceil(len(self.request.source) / FRAME)
-
-    def rows_request(self, cache: EncoderCache, stride: int) -> RowsRequest:
-        """The cache has a key for every `stride` frames."""
-        end = len(self.generation.prompt)
+    def rows_request(self, cache: EncoderCache) -> RowsRequest:
+        end, frames = len(self.generation.prompt), math.ceil(len(self.request.source) / FRAME)
         slots = [*range(end - len(self.request.prefix) - 1, end), *self.generation.slots]
-        columns = slice(cache.audio_start, cache.audio_start + math.ceil(self.frames / stride))
+        columns = slice(cache.audio_start, cache.audio_start + frames)
         return RowsRequest(self.window.row, slots, 0, cache.length(self.window), columns, self.session.heads)
 
-    def conclude(self, workspace: Workspace, attention: NDArray[np.float32], stride: int) -> Hypothesis:
+    def conclude(self, workspace: Workspace, attention: NDArray[np.float32]) -> Hypothesis:
         session = self.session
         before, now = (each.best(session.task.transcribes) for each in (session.language, self.language))
         session.language = self.language
@@ -192,8 +186,7 @@ class _Step(NamedTuple):
             workspace.keep(session.cached)
         else:
             workspace.windows.discard(self.window.row)
-        by_frame = attention.repeat(stride, axis=1)[:, : self.frames] / np.float32(stride)
-        found = hypothesis(self.generation, by_frame, FRAME * np.arange(self.frames))
+        found = hypothesis(self.generation, attention, FRAME * np.arange(attention.shape[1]))
         return replace(
             found,
             language_changed=before not in (None, now),
